@@ -1,0 +1,48 @@
+//! TurnScope's arithmetic: values in, values out.
+//!
+//! Importers make a [`run::Run`], edges parse a request, and everything from there to a report happens here. This
+//! crate knows no file, socket, clock or producer.
+
+/// An enum of plain words, spelled alike in JSON, on the command line and in text.
+macro_rules! words {
+    ($(#[$meta:meta])* pub enum $name:ident { $($word:ident),+ $(,)? }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
+        #[serde(rename_all = "snake_case")]
+        #[strum(serialize_all = "snake_case")]
+        pub enum $name { $($word),+ }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$word),+];
+
+            pub fn as_str(self) -> &'static str {
+                self.into()
+            }
+        }
+    };
+}
+
+pub mod accounting;
+pub mod analyze;
+pub mod compare;
+mod decimal;
+pub mod experiment;
+pub mod measurement;
+pub mod normalize;
+pub mod pricing;
+pub mod rates;
+pub mod request;
+pub mod run;
+pub mod study;
+pub mod tally;
+pub mod usage;
+
+pub use decimal::Decimal;
+
+/// "1 call", "1,200 calls".
+pub fn counted(count: impl ToString, noun: &str) -> String {
+    let count = thousands::Separable::separate_with_commas(&count.to_string());
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
+}

@@ -1,0 +1,180 @@
+//! What one trial used and how it ended: the link between the reports and the two comparisons.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Decimal;
+use crate::pricing::Interval;
+use crate::request::{Currency, Id, Invalid, Metric, Percentage, Quantity};
+
+/// One trial of one task. Records pair by `task_id` and `trial_id`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Measurement {
+    pub task_id: Id,
+    pub trial_id: Id,
+    pub evaluator_id: Id,
+    pub outcome: Outcome,
+    pub scope_id: Id,
+    pub metrics: Metrics,
+}
+
+/// A run's totals. Missing and null are unknown.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Metrics {
+    pub input_tokens: Option<Metric>,
+    pub output_tokens: Option<Metric>,
+    pub turns: Option<Metric>,
+    pub duration_ms: Option<Quantity>,
+    pub cost: Option<MeasuredCost>,
+}
+
+/// Bounds on a cost. Two costs compare only if currency, basis and assumptions are the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MeasuredCost {
+    pub lower: Quantity,
+    pub upper: Quantity,
+    pub currency: Currency,
+    pub basis: Basis,
+    pub assumptions_id: Id,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Attribution {
+    pub currency: Currency,
+    pub basis: Basis,
+    pub assumptions_id: Id,
+}
+
+words! {
+    /// Both are the caller's claim: `reported` does not mean that an invoice was checked.
+    pub enum Basis { Modeled, Reported }
+}
+
+words! {
+    /// What the evaluator said.
+    pub enum Outcome { Passed, Failed, Unknown }
+}
+
+words! {
+    /// The resource that a comparison holds to a budget.
+    pub enum Objective { InputTokens, OutputTokens, Turns, DurationMs, Cost }
+}
+
+words! {
+    pub enum Verdict { WithinBudget, Regression, InsufficientEvidence }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct OutcomeCounts {
+    pub passed: usize,
+    pub failed: usize,
+    pub unknown: usize,
+}
+
+impl FromIterator<Outcome> for OutcomeCounts {
+    fn from_iter<I: IntoIterator<Item = Outcome>>(outcomes: I) -> Self {
+        let mut counts = [0; 3];
+        outcomes.into_iter().for_each(|outcome| counts[outcome as usize] += 1);
+        let [passed, failed, unknown] = counts;
+        Self { passed, failed, unknown }
+    }
+}
+
+impl Metrics {
+    pub fn value(&self, objective: Objective) -> Option<Interval> {
+        let count = |count: Option<Metric>| count.map(|count| Interval::exactly(count.get().into()));
+        match objective {
+            Objective::InputTokens => count(self.input_tokens),
+            Objective::OutputTokens => count(self.output_tokens),
+            Objective::Turns => count(self.turns),
+            Objective::DurationMs => self.duration_ms.as_deref().cloned().map(Interval::exactly),
+            Objective::Cost => {
+                self.cost.as_ref().map(|cost| Interval { lower: (*cost.lower).clone(), upper: (*cost.upper).clone() })
+            }
+        }
+    }
+
+    pub fn validate(&self) -> Result<(), Invalid> {
+        match &self.cost {
+            Some(cost) if cost.lower > cost.upper => {
+                Err(Invalid::at("inverted_bounds", "/metrics/cost/lower", "the lower bound must not exceed the upper"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl MeasuredCost {
+    /// `None` if the bounds are too large for a measurement.
+    pub fn new(bounds: Interval, attribution: Attribution) -> Option<Self> {
+        let Attribution { currency, basis, assumptions_id } = attribution;
+        let (lower, upper) = (Quantity::new(bounds.lower)?, Quantity::new(bounds.upper)?);
+        Some(Self { lower, upper, currency, basis, assumptions_id })
+    }
+
+    pub fn attribution(&self) -> Attribution {
+        Attribution { currency: self.currency.clone(), basis: self.basis, assumptions_id: self.assumptions_id.clone() }
+    }
+
+    pub(crate) fn compares_with(&self, other: &Self) -> bool {
+        (&self.currency, self.basis, &self.assumptions_id) == (&other.currency, other.basis, &other.assumptions_id)
+    }
+}
+
+/// Whether every cost among `metrics` can be added to every other.
+pub(crate) fn one_attribution<'a>(metrics: impl Iterator<Item = &'a Metrics>) -> bool {
+    let mut costs = metrics.filter_map(|metrics| metrics.cost.as_ref());
+    costs.next().is_none_or(|first| costs.all(|cost| cost.compares_with(first)))
+}
+
+/// How far a candidate may exceed its baseline.
+pub(crate) struct Budget(Decimal);
+
+impl Budget {
+    pub fn new(max_regression: &Percentage) -> Self {
+        Self(&Decimal::ONE + &(&**max_regression * &Decimal::new(1, 2)))
+    }
+
+    /// A verdict must hold at the bounds least favourable to it.
+    pub fn judge(&self, baseline: &Interval, candidate: &Interval) -> Verdict {
+        if candidate.upper <= &baseline.lower * &self.0 {
+            Verdict::WithinBudget
+        } else if candidate.lower > &baseline.upper * &self.0 {
+            Verdict::Regression
+        } else {
+            Verdict::InsufficientEvidence
+        }
+    }
+}
+
+/// Candidate minus baseline.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Delta {
+    pub absolute: Interval,
+    /// Null if the baseline may be zero, or the ratio is too large to write.
+    pub percentage: Option<Range>,
+}
+
+/// Bounds that come from a division, and so are rounded.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Range {
+    pub lower: f64,
+    pub upper: f64,
+}
+
+impl Delta {
+    pub(crate) fn between(baseline: &Interval, candidate: &Interval) -> Self {
+        let absolute =
+            Interval { lower: &candidate.lower - &baseline.upper, upper: &candidate.upper - &baseline.lower };
+        let percent = |change: &Decimal, base| (change * &100.into()).ratio(base);
+        let bounds = percent(&absolute.lower, &baseline.upper).zip(percent(&absolute.upper, &baseline.lower));
+        Self { absolute, percentage: bounds.map(|(lower, upper)| Range { lower, upper }) }
+    }
+}

@@ -1,0 +1,305 @@
+//! The one place where tokens become money.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Decimal;
+use crate::request::{Currency, Fingerprint, Id, Invalid, Label, List, Rate, require_unique};
+
+/// One call's counts. Input includes cache reads and writes, output includes reasoning, and `None` is unknown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Tokens {
+    pub input: Option<u64>,
+    pub output: Option<u64>,
+    pub cache_read: Option<u64>,
+    pub cache_write: Option<u64>,
+    pub reasoning: Option<u64>,
+    /// The output was logged before the reply ended, so it is a lower bound.
+    pub provisional: bool,
+}
+
+impl Tokens {
+    pub const ZERO: Self = Self::from_counts([Some(0); 5]);
+    /// The names of [`Tokens::counts`] in requests and reports.
+    pub const FIELDS: [&str; 5] =
+        ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "reasoning_tokens"];
+
+    pub const fn from_counts([input, output, cache_read, cache_write, reasoning]: [Option<u64>; 5]) -> Self {
+        Self { input, output, cache_read, cache_write, reasoning, provisional: false }
+    }
+
+    pub fn counts(&self) -> [Option<u64>; 5] {
+        [self.input, self.output, self.cache_read, self.cache_write, self.reasoning]
+    }
+
+    /// The input and output that are known.
+    pub fn known(&self) -> u64 {
+        self.input.unwrap_or(0) + self.output.unwrap_or(0)
+    }
+
+    /// The part of the input that is known to have been read from or written to the cache.
+    pub fn cached(&self) -> u64 {
+        self.cache_read.unwrap_or(0) + self.cache_write.unwrap_or(0)
+    }
+}
+
+/// The user's rates. TurnScope never supplies one.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Catalog {
+    pub id: Label,
+    pub currency: Currency,
+    /// Where the rates came from.
+    pub source: Label<256>,
+    pub as_of: Label,
+    pub cards: List<Card, 0, 1000>,
+}
+
+/// The rates of one provider's model, for each million tokens. A missing rate is unknown.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Card {
+    pub provider: Label,
+    pub model: Label,
+    pub input_per_million: Option<Rate>,
+    pub cache_read_per_million: Option<Rate>,
+    /// For writes that name no class.
+    pub cache_write_per_million: Option<Rate>,
+    pub output_per_million: Option<Rate>,
+    #[serde(default, skip_serializing_if = "List::is_empty")]
+    pub cache_write_classes: List<ClassRate, 0, 32>,
+}
+
+/// The rate of one kind of cache write, such as `5m` or `1h`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ClassRate {
+    pub class: Label,
+    pub per_million: Rate,
+}
+
+impl Catalog {
+    pub fn validate(&self) -> Result<(), Invalid> {
+        let names = self.cards.iter().map(|card| (&card.provider, &card.model));
+        require_unique(names, "card's provider and model", |index| format!("/cards/{index}"))?;
+        self.cards.iter().enumerate().try_for_each(|(card, Card { cache_write_classes: classes, .. })| {
+            let path = |index| format!("/cards/{card}/cache_write_classes/{index}/class");
+            require_unique(classes.iter().map(|rate| &rate.class), "class", path)
+        })
+    }
+
+    /// Names the catalog's whole content, whatever its order.
+    pub fn assumptions_id(&self) -> Id {
+        let mut sorted = self.clone();
+        sorted.cards.sort_by(|a, b| (&a.provider, &a.model).cmp(&(&b.provider, &b.model)));
+        sorted.cards.iter_mut().for_each(|card| card.cache_write_classes.sort_by(|a, b| a.class.cmp(&b.class)));
+        Id::fit(Fingerprint::of_json(&sorted).as_str())
+    }
+}
+
+impl Card {
+    pub fn class_rate(&self, class: &str) -> Option<&Decimal> {
+        self.cache_write_classes.iter().find(|rate| rate.class.as_str() == class).map(|rate| &*rate.per_million)
+    }
+
+    fn class_rates(&self) -> impl Iterator<Item = &Decimal> {
+        self.cache_write_classes.iter().map(|rate| &*rate.per_million)
+    }
+
+    /// Every rate that a cache write could take.
+    pub fn write_rates(&self) -> impl Iterator<Item = &Decimal> {
+        self.cache_write_per_million.as_deref().into_iter().chain(self.class_rates())
+    }
+}
+
+/// Why a cost is not one exact figure.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    NoRates,
+    UnpricedModel,
+    MissingInputRate,
+    MissingOutputRate,
+    MissingCacheReadRate,
+    MissingCacheWriteRate,
+    FailedCall,
+    UnknownInput,
+    UnknownOutput,
+    ProvisionalOutput,
+    UnknownCacheRead,
+    UnknownCacheWrite,
+    UnknownWriteClass,
+    UnknownCharge,
+    UnreadableLines,
+    UndatedCalls,
+    ModelCallsIncomplete,
+    ChargesIncomplete,
+}
+
+/// Which of a call's tokens a part holds, in the order that they lie in the context.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layer {
+    CacheRead,
+    CacheWrite,
+    /// Input that is not known to have touched the cache.
+    Rest,
+    Output,
+}
+
+/// The cheapest and dearest rate that could apply, or why there is no telling.
+type Range<'c> = Result<(&'c Decimal, &'c Decimal), Cause>;
+
+/// Tokens that are billed alike.
+pub struct Part<'c> {
+    pub layer: Layer,
+    pub tokens: u64,
+    range: Range<'c>,
+}
+
+impl<'c> Part<'c> {
+    /// The rate, if it is determined.
+    pub fn rate(&self) -> Option<&'c Decimal> {
+        self.range.ok().filter(|(lower, upper)| lower == upper).map(|(rate, _)| rate)
+    }
+}
+
+/// Splits a call's known tokens into parts. `classes` divides the cache write, or is empty.
+pub fn parts<'c>(tokens: &Tokens, classes: &[(&str, u64)], card: Option<&'c Card>, mut visit: impl FnMut(Part<'c>)) {
+    let card = card.ok_or(Cause::UnpricedModel);
+    let exactly = |rate: Option<&'c Decimal>, missing| rate.map(|rate| (rate, rate)).ok_or(missing);
+    let read = || exactly(card?.cache_read_per_million.as_deref(), Cause::MissingCacheReadRate);
+    let mut part = |layer, tokens: Option<u64>, range: &dyn Fn() -> Range<'c>| {
+        if let Some(tokens @ 1..) = tokens {
+            visit(Part { layer, tokens, range: range() });
+        }
+    };
+
+    part(Layer::CacheRead, tokens.cache_read, &read);
+    for &(class, tokens) in classes {
+        part(Layer::CacheWrite, Some(tokens), &|| exactly(card?.class_rate(class), Cause::MissingCacheWriteRate));
+    }
+    part(Layer::CacheWrite, tokens.cache_write.filter(|_| classes.is_empty()), &|| match card?
+        .cache_write_per_million
+        .as_deref()
+    {
+        Some(plain) => Ok((plain, plain)),
+        None => write_range(card?),
+    });
+    part(Layer::Rest, tokens.input.map(|input| input.saturating_sub(tokens.cached())), &|| {
+        let widen = |a: (&'c Decimal, &'c Decimal), b: (&'c Decimal, &'c Decimal)| (a.0.min(b.0), a.1.max(b.1));
+        let mut range = exactly(card?.input_per_million.as_deref(), Cause::MissingInputRate)?;
+        if tokens.cache_read.is_none() {
+            range = widen(range, read()?);
+        }
+        if tokens.cache_write.is_none() {
+            range = widen(range, write_range(card?)?);
+        }
+        Ok(range)
+    });
+    part(Layer::Output, tokens.output, &|| exactly(card?.output_per_million.as_deref(), Cause::MissingOutputRate));
+}
+
+fn write_range(card: &Card) -> Range<'_> {
+    card.write_rates().min().zip(card.write_rates().max()).ok_or(Cause::MissingCacheWriteRate)
+}
+
+/// What something cost, as far as that is known.
+#[derive(Clone, Debug, Default)]
+pub struct Price {
+    /// The sum of the determined parts.
+    pub known: Decimal,
+    /// The least and most that the parts with a range of rates add to `known`.
+    pub open: (Decimal, Decimal),
+    /// Some part has no upper limit.
+    pub unbounded: bool,
+}
+
+impl Price {
+    /// A fee, which may be of unknown size.
+    pub fn fee(amount: Option<&Decimal>) -> Self {
+        Self { known: amount.cloned().unwrap_or_default(), unbounded: amount.is_none(), ..Self::default() }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.known += &other.known;
+        self.unbounded |= other.unbounded;
+        if !other.open.1.is_zero() {
+            self.open.0 += &other.open.0;
+            self.open.1 += &other.open.1;
+        }
+    }
+
+    pub fn bounds(&self) -> Option<Interval> {
+        (!self.unbounded).then(|| Interval { lower: &self.known + &self.open.0, upper: &self.known + &self.open.1 })
+    }
+}
+
+/// Prices one call, and lists why the price is not exact.
+pub fn price(tokens: &Tokens, classes: &[(&str, u64)], card: Option<&Card>) -> (Price, Vec<Cause>) {
+    let mut causes = Vec::new();
+    causes.extend(tokens.input.is_none().then_some(Cause::UnknownInput));
+    causes.extend(tokens.output.is_none().then_some(Cause::UnknownOutput));
+    causes.extend(tokens.provisional.then_some(Cause::ProvisionalOutput));
+    let mut price = Price { unbounded: !causes.is_empty(), ..Price::default() };
+    parts(tokens, classes, card, |part| match (part.range, card) {
+        (Ok((lower, upper)), Some(card)) if lower != upper => {
+            price.open.0 += &lower.per_million(part.tokens);
+            price.open.1 += &upper.per_million(part.tokens);
+            if part.layer == Layer::CacheWrite {
+                return causes.push(Cause::UnknownWriteClass);
+            }
+            let input = card.input_per_million.as_deref();
+            if tokens.cache_read.is_none() && card.cache_read_per_million.as_deref() != input {
+                causes.push(Cause::UnknownCacheRead);
+            }
+            if tokens.cache_write.is_none() && card.write_rates().any(|rate| Some(rate) != input) {
+                causes.push(Cause::UnknownCacheWrite);
+            }
+        }
+        (Ok((rate, _)), _) => price.known += &rate.per_million(part.tokens),
+        (Err(cause), _) => {
+            price.unbounded = true;
+            causes.push(cause);
+        }
+    });
+    causes.sort_unstable();
+    causes.dedup();
+    (price, causes)
+}
+
+/// A figure that lies between two bounds. They are equal when it is exact.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Interval {
+    pub lower: Decimal,
+    pub upper: Decimal,
+}
+
+impl Interval {
+    pub fn exactly(value: Decimal) -> Self {
+        Self { lower: value.clone(), upper: value }
+    }
+
+    pub fn exact(&self) -> Option<&Decimal> {
+        (self.lower == self.upper).then_some(&self.lower)
+    }
+}
+
+impl<T: std::borrow::Borrow<Interval>> std::iter::Sum<T> for Interval {
+    fn sum<I: Iterator<Item = T>>(intervals: I) -> Self {
+        intervals.fold(Self::default(), |sum, next| Self {
+            lower: &sum.lower + &next.borrow().lower,
+            upper: &sum.upper + &next.borrow().upper,
+        })
+    }
+}
+
+/// The causes that a report lists for one call. Without rates no model is singled out as unpriced, and a failed
+/// call's missing counts are one gap, which the user can settle in one way.
+pub(crate) fn explain(causes: Vec<Cause>, has_rates: bool, failed: bool) -> impl Iterator<Item = Cause> {
+    let listed = causes.into_iter().filter(move |&cause| has_rates || cause != Cause::UnpricedModel);
+    itertools::Itertools::dedup(listed.map(move |cause| match cause {
+        Cause::UnknownInput | Cause::UnknownOutput if failed => Cause::FailedCall,
+        other => other,
+    }))
+}

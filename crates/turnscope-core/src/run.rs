@@ -1,0 +1,300 @@
+//! The model in the middle: every importer makes runs, and every report starts from them.
+//!
+//! A run holds counts, sizes, hashes and labels. It holds no prompt and no result.
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use crate::accounting::Purpose;
+use crate::pricing::Tokens;
+
+/// Text that many calls share.
+pub type Name = Arc<str>;
+
+/// One session or trace. Each billed call is in exactly one run.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Run {
+    pub id: Name,
+    /// The coding agent, harness or service that made the calls.
+    pub agent: Name,
+    pub project: Option<Name>,
+    pub threads: Vec<Thread>,
+    pub refusals: Vec<Refusal>,
+    pub damage: Vec<Damage>,
+    /// From the first recorded activity to the last, where the log says more than its calls do.
+    pub span: Option<Span>,
+    /// What this producer bills but does not log.
+    pub leaves_out: Option<&'static str>,
+}
+
+/// Calls that continue one context, in order.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Thread {
+    pub id: Name,
+    /// The kind of subagent. `None` is the main conversation.
+    pub subagent: Option<Name>,
+    pub calls: Vec<Call>,
+}
+
+/// One request that ran a model.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    /// The same in every copy of this call, on any machine.
+    pub id: CompactString,
+    pub setting: Arc<Setting>,
+    pub purpose: Purpose,
+    pub failed: bool,
+    /// When it was logged, in Unix milliseconds. This picks its day and its price.
+    pub at_ms: Option<i64>,
+    pub span: Option<Span>,
+    pub tokens: Tokens,
+    /// The part of the cache write that lives for an hour. The rest lives for five minutes. `None` if not told apart.
+    pub hour_write: Option<u64>,
+    pub web_searches: u32,
+    /// Set when this is no single call, but the sum of this many. It is 0 when their number is not recorded.
+    pub lump: Option<u32>,
+    /// What the producer says it cost. It is shown beside our figure, and never added to it.
+    pub claimed_usd: Option<f64>,
+    /// Present when the import was asked for full detail.
+    pub context: Option<Box<Context>>,
+}
+
+/// The labels of a call, which rarely change from one call to the next.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Setting {
+    pub provider: Option<Name>,
+    pub model: Option<Name>,
+    /// `None` is the standard tier.
+    pub service_tier: Option<Name>,
+    pub branch: Option<Name>,
+}
+
+/// Unix milliseconds, with the start not after the end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Span {
+    pub start_ms: i64,
+    pub end_ms: i64,
+}
+
+/// What went into a call's context, and what the call chose to do.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Context {
+    /// The history was replaced by a summary since the thread's previous call.
+    pub after_compaction: bool,
+    /// The size of the messages added since the previous call, other than its reply and its tools' results.
+    pub message_bytes: u64,
+    pub tools: Vec<ToolUse>,
+    /// `tools` is all that the model chose, and not just those that were seen to run.
+    pub selection_known: bool,
+    /// The tools that it could choose from.
+    pub defined_tools: Option<Arc<[Name]>>,
+    /// The first region in which the prompt departs from the previous call's, where fingerprints show one.
+    pub changed_region: Option<Name>,
+    /// The provider's own reason for a cache miss.
+    pub miss_reason: Option<Name>,
+    /// Parts of the input with reported token counts, which only a version-1 trace has.
+    pub blocks: Vec<crate::analyze::Block>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolUse {
+    pub name: Name,
+    pub action: Action,
+    /// The file, pattern or command. It stays on this machine.
+    pub target: Option<Name>,
+    /// A hash of all the arguments.
+    pub arguments: Option<u64>,
+    pub result: Option<ToolResult>,
+    pub span: Option<Span>,
+    /// The id of the thread that this use started.
+    pub spawned: Option<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Action {
+    Read,
+    Search,
+    Edit,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ToolResult {
+    /// `None` when the content was hidden, as is its hash.
+    pub bytes: Option<u64>,
+    pub hash: Option<u64>,
+    pub failed: bool,
+}
+
+/// A request that the provider answered with an HTTP error. No model ran, so it is no call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    pub id: CompactString,
+    pub setting: Arc<Setting>,
+    pub at_ms: Option<i64>,
+}
+
+/// An unreadable record that may have held a call, somewhere between two times. `None` leaves that side open.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Damage {
+    pub after_ms: Option<i64>,
+    pub before_ms: Option<i64>,
+}
+
+/// Something that an import met and the user should know.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Diagnostic {
+    pub kind: DiagnosticKind,
+    pub file: Option<String>,
+    pub line: Option<u64>,
+    pub message: String,
+}
+
+words! {
+    pub enum DiagnosticKind { Unreadable, Conflict, Note }
+}
+
+/// What the user, and only the user, may assume about missing counts.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Assumptions {
+    pub missing_cache_is_zero: bool,
+    pub failed_calls_are_unbilled: bool,
+}
+
+impl std::fmt::Display for Diagnostic {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(formatter, "{file}, line {line}: {}", self.message),
+            (Some(file), None) => write!(formatter, "{file}: {}", self.message),
+            (None, _) => formatter.write_str(&self.message),
+        }
+    }
+}
+
+impl Run {
+    /// Several runs as one, named after the earliest. Each thread stays a context of its own.
+    pub fn join(mut runs: Vec<Self>) -> Option<Self> {
+        runs.sort_by_key(Self::last_ms);
+        runs.into_iter().reduce(|mut all, next| {
+            let rename = |thread: Thread| match thread.subagent {
+                None => Thread { id: next.id.clone(), ..thread },
+                Some(_) => thread,
+            };
+            all.threads.extend(next.threads.into_iter().map(rename));
+            all.refusals.extend(next.refusals);
+            all.damage.extend(next.damage);
+            all.span = all.span.into_iter().chain(next.span).reduce(Span::union);
+            all
+        })
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.threads.iter().flat_map(|thread| &thread.calls)
+    }
+
+    pub fn last_ms(&self) -> Option<i64> {
+        self.calls().filter_map(|call| call.at_ms).max()
+    }
+}
+
+impl Thread {
+    pub fn label(&self) -> String {
+        self.subagent.as_ref().map_or("main".into(), |kind| format!("{kind} {}", self.id))
+    }
+}
+
+impl Call {
+    pub fn new(id: impl Into<CompactString>, setting: Arc<Setting>, at_ms: Option<i64>, tokens: Tokens) -> Self {
+        Self {
+            id: id.into(),
+            setting,
+            purpose: Purpose::Task,
+            failed: false,
+            at_ms,
+            span: None,
+            tokens,
+            hour_write: None,
+            web_searches: 0,
+            lump: None,
+            claimed_usd: None,
+            context: None,
+        }
+    }
+
+    /// How many model calls this is known to be.
+    pub fn count(&self) -> u64 {
+        self.lump.map_or(1, u64::from)
+    }
+
+    pub fn tools(&self) -> &[ToolUse] {
+        self.context.as_ref().map_or(&[], |context| &context.tools)
+    }
+
+    pub fn selection_known(&self) -> bool {
+        self.context.as_ref().is_some_and(|context| context.selection_known)
+    }
+
+    /// Passes the cache write's classes, as pricing takes them, to `then`.
+    pub fn with_write_classes<T>(&self, then: impl FnOnce(&[(&str, u64)]) -> T) -> T {
+        match self.tokens.cache_write.zip(self.hour_write) {
+            Some((all @ 1.., hour)) if hour <= all => then(&[("1h", hour), ("5m", all - hour)]),
+            _ => then(&[]),
+        }
+    }
+}
+
+impl ToolUse {
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            action: Action::Other,
+            target: None,
+            arguments: None,
+            result: None,
+            span: None,
+            spawned: None,
+        }
+    }
+}
+
+impl Span {
+    /// Clocks can step back, so an end before the start becomes the start.
+    pub fn new(start_ms: Option<i64>, end_ms: Option<i64>) -> Option<Self> {
+        Some(Self { start_ms: start_ms?, end_ms: end_ms?.max(start_ms?) })
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self { start_ms: self.start_ms.min(other.start_ms), end_ms: self.end_ms.max(other.end_ms) }
+    }
+}
+
+impl Assumptions {
+    const MARKS: [&str; 2] = ["+missing-cache-zero", "+failed-calls-unbilled"];
+
+    pub fn apply(&self, call: &mut Call) {
+        let tokens = &mut call.tokens;
+        if self.failed_calls_are_unbilled && call.failed && tokens.counts().iter().all(Option::is_none) {
+            *tokens = Tokens::ZERO;
+        }
+        // A call with no usage at all did not leave out a zero: it left out everything.
+        if self.missing_cache_is_zero && tokens.input.is_some() {
+            tokens.cache_read.get_or_insert(0);
+            tokens.cache_write.get_or_insert(0);
+        }
+    }
+
+    /// The assumptions that are written into a scope id.
+    pub fn in_scope(scope: &str) -> Self {
+        let [missing_cache_is_zero, failed_calls_are_unbilled] = Self::MARKS.map(|mark| scope.contains(mark));
+        Self { missing_cache_is_zero, failed_calls_are_unbilled }
+    }
+
+    /// Writes these assumptions into a scope id, so that runs read under other ones don't compare.
+    pub fn mark(&self, scope: &str) -> String {
+        let made = Self::MARKS.into_iter().zip([self.missing_cache_is_zero, self.failed_calls_are_unbilled]);
+        made.filter(|&(mark, made)| made && !scope.contains(mark)).fold(scope.into(), |scope, (mark, _)| scope + mark)
+    }
+}
