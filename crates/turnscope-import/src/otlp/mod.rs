@@ -1,0 +1,257 @@
+//! OpenTelemetry exports: traces under the GenAI, OpenInference, OpenLLMetry and Vercel conventions, and the log
+//! events of coding agents.
+//!
+//! Each encoding yields [`RawSpan`]s, which shrink at once to [`span::Span`]s, so memory follows spans and not bytes.
+
+mod agent_events;
+mod attributes;
+mod copies;
+mod json;
+mod messages;
+mod protobuf;
+mod runs;
+mod span;
+mod tree;
+
+use std::borrow::Cow;
+use std::io;
+
+use compact_str::CompactString;
+use foldhash::{HashMap, HashSet};
+use serde::Serialize;
+use turnscope_core::run::{Damage, Name, Run};
+
+use crate::read::glimpse::Glimpse;
+use crate::read::lines::{self, Line};
+use crate::read::stream::JsonStream;
+use crate::{Clue, Detail, Fault, Format, Job, Source};
+pub use attributes::TABLE_JSON as ATTRIBUTE_TABLE;
+use attributes::{Attribute, Attributes, find};
+
+pub const FORMAT: Format = Format { name: "otlp", recognises, import };
+
+/// Narrows an export to one accounting source.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Selection {
+    pub trace_id: Option<String>,
+    pub service: Option<String>,
+    /// The instrumentation scope.
+    pub scope: Option<String>,
+    pub convention: Option<Convention>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Convention {
+    /// With the OpenLLMetry and Vercel names, which extend it.
+    GenAi,
+    OpenInference,
+}
+
+/// A trace and service that has model spans.
+#[derive(Clone, Debug)]
+pub struct Choice {
+    pub trace_id: Name,
+    pub service: Name,
+    pub scopes: Vec<Name>,
+    pub is_selected: bool,
+}
+
+struct RawSpan<'a> {
+    trace: CompactString,
+    id: CompactString,
+    parent: CompactString,
+    name: Cow<'a, str>,
+    start_ns: Option<i64>,
+    end_ns: Option<i64>,
+    /// The status message of a span that failed.
+    error: Option<String>,
+    lost_attributes: bool,
+    attributes: Attributes<'a>,
+    events: Vec<(Cow<'a, str>, Attributes<'a>)>,
+}
+
+struct RawLog<'a> {
+    trace: CompactString,
+    span: CompactString,
+    event: Option<Cow<'a, str>>,
+    at_ns: Option<i64>,
+    attributes: Attributes<'a>,
+    body: Option<Attribute<'a>>,
+}
+
+/// What has been read so far. A resource or scope may be described after its spans, so they refer to it by position.
+#[derive(Default)]
+struct Batch {
+    detail: Detail,
+    services: Vec<Name>,
+    /// Each scope's resource and name.
+    scopes: Vec<(usize, Option<Name>)>,
+    spans: Vec<span::Span>,
+    /// Messages that came as log records, by trace and span.
+    messages: HashMap<(Name, CompactString), Vec<serde_json::Value>>,
+    events: Vec<agent_events::AgentEvent>,
+    damaged: bool,
+}
+
+impl Batch {
+    fn new(detail: Detail) -> Self {
+        Self { detail, ..Self::default() }
+    }
+
+    fn open_resource(&mut self) -> usize {
+        self.services.push("unknown_service".into());
+        self.services.len() - 1
+    }
+
+    fn describe_resource(&mut self, resource: usize, attributes: &Attributes) {
+        if let Some(service) = find(attributes, "service.name").and_then(Attribute::text) {
+            self.services[resource] = service.into();
+        }
+    }
+
+    fn open_scope(&mut self, resource: usize) -> usize {
+        self.scopes.push((resource, None));
+        self.scopes.len() - 1
+    }
+
+    fn name_scope(&mut self, scope: usize, name: Option<&str>) {
+        self.scopes[scope].1 = name.filter(|name| !name.is_empty()).map(Name::from);
+    }
+
+    fn service(&self, scope: usize) -> &Name {
+        &self.services[self.scopes[scope].0]
+    }
+
+    fn scope_name(&self, scope: usize) -> Option<&str> {
+        self.scopes[scope].1.as_deref()
+    }
+
+    fn add_span(&mut self, scope: usize, raw: RawSpan) {
+        let previous = self.spans.last().map(|span| &span.trace).filter(|trace| ***trace == *raw.trace);
+        let trace = previous.cloned().unwrap_or_else(|| raw.trace.as_str().into());
+        self.spans.push(span::Span::new(&raw, trace, scope, self.detail));
+    }
+
+    fn add_log(&mut self, log: RawLog) {
+        self.events.extend(agent_events::read(&log));
+        let event = log
+            .event
+            .clone()
+            .or_else(|| find(&log.attributes, "event.name")?.text())
+            .filter(|_| self.detail == Detail::Full);
+        if let Some(message) =
+            event.and_then(|event| messages::event_message(&event, &log.attributes, log.body.as_ref()))
+        {
+            self.messages.entry((log.trace.as_str().into(), log.span.clone())).or_default().push(message);
+        }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        let (services, scopes) = (self.services.len(), self.scopes.len());
+        self.services.extend(other.services);
+        self.scopes.extend(other.scopes.into_iter().map(|(resource, name)| (services + resource, name)));
+        self.spans.extend(other.spans.into_iter().map(|span| span::Span { scope: scopes + span.scope, ..span }));
+        other.messages.into_iter().for_each(|(span, messages)| self.messages.entry(span).or_default().extend(messages));
+        self.events.extend(other.events);
+        self.damaged |= other.damaged;
+    }
+}
+
+fn is_request(record: &Glimpse) -> bool {
+    record.has_any(&["resourceSpans", "resourceLogs", "resource_spans", "resource_logs", "batches"])
+}
+
+fn is_console_span(record: &Glimpse) -> bool {
+    record.has_all(&["context", "kind", "parent_id", "start_time"])
+}
+
+fn recognises(clue: &Clue) -> bool {
+    match clue {
+        Clue::Bytes(head) => protobuf::recognises(head),
+        Clue::Record(record) => is_request(record) || is_console_span(record),
+    }
+}
+
+fn import(sources: &[Source], job: &Job) -> Vec<Run> {
+    let mut batch = Batch::new(job.options.detail);
+    job.read_each(sources, |source| read(source, job)).into_iter().for_each(|part| batch.absorb(part));
+    let damaged = batch.damaged;
+    let mut runs = agent_events::assemble(std::mem::take(&mut batch.events), batch.detail == Detail::Full);
+    // An agent that exports both records each call in both, and its events leave out less. Codex spans name no session.
+    let logged: HashSet<_> = runs.iter().map(|run| run.id.clone()).collect();
+    let has_codex = runs.iter().any(|run| &*run.agent == "codex");
+    let traced = runs::assemble(batch, job);
+    runs.extend(
+        traced.into_iter().filter(|run| !(logged.contains(&run.id) || has_codex && run.agent.starts_with("codex"))),
+    );
+    if damaged {
+        // The spans of a lost line could belong to any trace.
+        runs.extend(runs.is_empty().then(|| Run {
+            id: sources[0].stem().into(),
+            agent: FORMAT.name.into(),
+            ..Run::default()
+        }));
+        runs.iter_mut().for_each(|run| run.damage.push(Damage::default()));
+    }
+    runs
+}
+
+fn read(source: &Source, job: &Job) -> Result<Batch, Fault> {
+    let mut batch = Batch::new(job.options.detail);
+    let head = source.head(1 << 20)?;
+    if protobuf::recognises(&head) {
+        protobuf::read(source.open()?, &mut batch)?;
+        return Ok(batch);
+    }
+    let is_console = Glimpse::records(&head)
+        .take(64)
+        .find(|record| is_request(record) || is_console_span(record))
+        .is_some_and(|record| is_console_span(&record));
+    let mut starts = head.split(|&byte| byte == b'\n').filter(|line| !line.trim_ascii().is_empty()).take(64);
+    let is_one_to_a_line = starts.clone().filter(|line| line.starts_with(b"{\"resource")).count() > 1
+        || (source.name_contains(&[".jsonl", ".ndjson"])
+            && starts.next().is_some_and(|line| line.trim_ascii().len() > 1));
+    if is_one_to_a_line && !is_console {
+        read_lines(source, job, &mut batch)?;
+        return Ok(batch);
+    }
+    let mut reader = source.open()?;
+    let mut stream = JsonStream::over(&mut reader);
+    let mut documents = 0;
+    while stream.peek()?.is_some() {
+        match if is_console {
+            json::read_console(&mut stream, &mut batch)
+        } else {
+            json::read_request(&mut stream, &mut batch)
+        } {
+            // The exporter is still writing its latest batch.
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && documents > 0 => break,
+            outcome => outcome.map_err(|error| Fault::at(stream.line(), error))?,
+        }
+        documents += 1;
+    }
+    Ok(batch)
+}
+
+fn read_lines(source: &Source, job: &Job, batch: &mut Batch) -> io::Result<()> {
+    let parse = |line: Line| {
+        let (mut part, mut stream) = (Batch::new(job.options.detail), JsonStream::of(line.bytes));
+        let mut requests = || {
+            while stream.peek()?.is_some() {
+                json::read_request(&mut stream, &mut part)?;
+            }
+            Ok::<_, io::Error>(())
+        };
+        let fault =
+            requests().err().filter(|error| !(line.is_unfinished && error.kind() == io::ErrorKind::UnexpectedEof));
+        Some((part, fault))
+    };
+    lines::read(source, job.options.part_bytes, parse, |number, (part, fault)| {
+        batch.absorb(part);
+        if let Some(error) = fault {
+            batch.damaged = true;
+            job.unreadable(source, Fault::at(number, error));
+        }
+    })
+}

@@ -1,0 +1,114 @@
+//! What providers call themselves, and their own usage objects.
+
+use serde_json::Value;
+use turnscope_core::pricing::Tokens;
+use turnscope_core::run::Name;
+
+use crate::read::loose::count;
+
+/// The name that rate cards use, from the many that producers write: `OpenAI`, `anthropic.messages`, `gcp.gen_ai`.
+pub fn provider(written: &str) -> Option<Name> {
+    let written = written.to_lowercase();
+    let name = match written.split('.').next()? {
+        "gcp" | "gemini" | "vertex_ai" | "vertexai" | "google-vertex" | "google_genai" => "google",
+        "az" => "azure",
+        "amazon-bedrock" | "bedrock" => "aws",
+        "mistral_ai" | "mistralai" => "mistral",
+        "xai" | "x_ai" => "x-ai",
+        // Frameworks put their own name where the provider's belongs.
+        "" | "strands-agents" | "langchain" | "litellm" | "crewai" | "llamaindex" | "_other" => return None,
+        "anthropic" => "anthropic",
+        "openai" => "openai",
+        "google" => "google",
+        "azure" => "azure",
+        "aws" => "aws",
+        _ => [".chat", ".responses", ".completion", ".messages"]
+            .iter()
+            .find_map(|api| written.strip_suffix(api))
+            .unwrap_or(&written),
+    };
+    Some(name.into())
+}
+
+/// `None` for the standard tier, under any of its names.
+pub fn service_tier(written: &str) -> Option<Name> {
+    (!matches!(written, "standard" | "default" | "auto" | "normal" | "on_demand")).then(|| written.into())
+}
+
+/// Counts, with the cache write's split by lifetime.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Usage {
+    pub tokens: Tokens,
+    pub hour_write: Option<u64>,
+}
+
+impl Usage {
+    /// Reads a usage object of Anthropic's, OpenAI's or LiteLLM's.
+    pub fn of_response(usage: &Value) -> Self {
+        let first = |pointers: &[&str]| pointers.iter().find_map(|pointer| count(usage.pointer(pointer)?));
+        let cache_read = first(&[
+            "/cache_read_input_tokens",
+            "/prompt_tokens_details/cached_tokens",
+            "/input_tokens_details/cached_tokens",
+        ]);
+        let cache_write = first(&[
+            "/cache_creation_input_tokens",
+            "/prompt_tokens_details/cache_write_tokens",
+            "/input_tokens_details/cache_write_tokens",
+        ]);
+        // Only Anthropic has these two beside `input_tokens`, and only its `input_tokens` leaves them out.
+        let beside =
+            first(&["/cache_read_input_tokens"]).unwrap_or(0) + first(&["/cache_creation_input_tokens"]).unwrap_or(0);
+        let tokens = Tokens::from_counts([
+            first(&["/prompt_tokens"]).or(first(&["/input_tokens"]).map(|input| input + beside)),
+            first(&["/completion_tokens", "/output_tokens"]),
+            cache_read,
+            cache_write,
+            first(&[
+                "/completion_tokens_details/reasoning_tokens",
+                "/output_tokens_details/reasoning_tokens",
+                "/output_tokens_details/thinking_tokens",
+            ]),
+        ]);
+        let lifetime = |name: &str| {
+            first(&[
+                &format!("/cache_creation/ephemeral_{name}_input_tokens"),
+                &format!("/prompt_tokens_details/cache_creation_token_details/ephemeral_{name}_input_tokens"),
+            ])
+        };
+        Self::new(tokens, lifetime("5m"), lifetime("1h"))
+    }
+
+    /// Either lifetime's count gives the other's. A split that does not add up is no split.
+    pub fn new(tokens: Tokens, five_minutes: Option<u64>, hour: Option<u64>) -> Self {
+        let split = |write: u64| match (five_minutes, hour) {
+            (Some(short), Some(long)) => (short + long == write).then_some(long),
+            (Some(short), None) => write.checked_sub(short),
+            (None, long) => long.filter(|&long| long <= write),
+        };
+        Self { tokens, hour_write: tokens.cache_write.and_then(split) }
+    }
+
+    /// Takes from `other` whatever is unknown here.
+    pub fn or(self, other: Self) -> Self {
+        let (own, others) = (self.tokens.counts(), other.tokens.counts());
+        let tokens = Tokens::from_counts(std::array::from_fn(|field| own[field].or(others[field])));
+        let same_write = tokens.cache_write == other.tokens.cache_write;
+        Self { tokens, hour_write: self.hour_write.or(other.hour_write.filter(|_| same_write)) }
+    }
+
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        let mut counts = self.tokens.counts().into_iter().zip(other.tokens.counts());
+        counts.any(|(a, b)| a.zip(b).is_some_and(|(a, b)| a != b))
+    }
+}
+
+/// A part that is larger than its whole shows that the producer left it out of the whole. Adds it back.
+pub fn include_parts(tokens: Tokens) -> Tokens {
+    let including = |whole: Option<u64>, part: u64| whole.map(|whole| if part > whole { whole + part } else { whole });
+    Tokens {
+        input: including(tokens.input, tokens.cached()),
+        output: including(tokens.output, tokens.reasoning.unwrap_or(0)),
+        ..tokens
+    }
+}

@@ -1,0 +1,152 @@
+//! Reads JSON Lines in order while parsing them on every core, through one reused buffer for each thread.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+
+use rayon::prelude::*;
+
+use super::source::{Opened, Source};
+use super::{RECORD_LIMIT, too_large};
+
+/// Small enough to stay in the processor's cache.
+const BUFFER: usize = 128 << 10;
+
+thread_local! {
+    static SPARE_BUFFER: Cell<Vec<u8>> = Cell::default();
+}
+
+pub struct Line<'a> {
+    /// Not empty, and without white space at either end.
+    pub bytes: &'a [u8],
+    /// It is among the first few of its file.
+    pub is_early: bool,
+    /// It is the last line and has no line end, as when a writer is still at work.
+    pub is_unfinished: bool,
+}
+
+/// Passes each line to `parse`, and what that returns to `take`, in the file's order and with its line number.
+/// A file larger than `part` bytes is shared out in parts of that size.
+pub fn read<T: Send>(
+    source: &Source,
+    part: u64,
+    parse: impl Fn(Line) -> Option<T> + Sync,
+    mut take: impl FnMut(u64, T),
+) -> io::Result<()> {
+    let opened = source.open()?;
+    let length = match &opened {
+        Opened::Plain(file) => file.metadata()?.len(),
+        Opened::Decoded(_) => 0,
+    };
+    if length <= part {
+        return scan(opened, 0..u64::MAX, &parse, take).map(drop);
+    }
+    let starts: Vec<_> = (0..length).step_by(part as usize).collect();
+    let mut lines_before = 0;
+    // A few parts at a time, so that parsed records never pile up.
+    for wave in starts.chunks(8 * rayon::current_num_threads()) {
+        let read_part = |&start: &u64| {
+            let mut file = File::open(&source.path)?;
+            // One byte back shows whether the part begins on a new line.
+            file.seek(SeekFrom::Start(start.saturating_sub(1)))?;
+            let mut records = Vec::new();
+            let lines = scan(file, start..start + part, &parse, |number, record| records.push((number, record)));
+            Ok::<_, io::Error>((records, lines))
+        };
+        for part in wave.par_iter().with_max_len(1).map(read_part).collect::<Vec<_>>() {
+            let (records, lines) = part?;
+            records.into_iter().for_each(|(number, record)| take(lines_before + number, record));
+            lines_before += lines?;
+        }
+    }
+    Ok(())
+}
+
+/// Handles the lines that begin within `range`, and returns how many there were.
+fn scan<T>(
+    mut reader: impl Read,
+    range: std::ops::Range<u64>,
+    parse: &impl Fn(Line) -> Option<T>,
+    mut take: impl FnMut(u64, T),
+) -> io::Result<u64> {
+    let mut buffer = SPARE_BUFFER.take();
+    buffer.resize(BUFFER, 0);
+    // The place in the file of the buffer's first byte, and how much of the buffer is in use.
+    let (mut offset, mut filled) = (range.start.saturating_sub(1), 0);
+    let mut number = 0;
+    let mut handle = |line: &[u8], is_unfinished| {
+        number += 1;
+        let line = Line { bytes: line.trim_ascii(), is_early: range.start == 0 && number <= 8, is_unfinished };
+        if let Some(record) = Some(line).filter(|line| !line.bytes.is_empty()).and_then(parse) {
+            take(number, record);
+        }
+    };
+    'reading: while offset < range.end {
+        let fresh = reader.read(&mut buffer[filled..])?;
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', &buffer[filled..filled + fresh]).map(|found| filled + found) {
+            if offset + start as u64 >= range.end {
+                break 'reading;
+            }
+            if offset + start as u64 >= range.start {
+                handle(&buffer[start..end], false);
+            }
+            start = end + 1;
+        }
+        filled += fresh;
+        if offset + (start as u64) < range.start {
+            // This line began in an earlier part, which reads all of it.
+            if fresh == 0 || offset + filled as u64 >= range.end {
+                break;
+            }
+            filled = 0;
+            offset += fresh as u64;
+            continue;
+        }
+        if fresh == 0 {
+            handle(&buffer[..filled], true);
+            break;
+        }
+        buffer.copy_within(start..filled, 0);
+        (offset, filled) = (offset + start as u64, filled - start);
+        if filled == buffer.len() {
+            if filled >= RECORD_LIMIT {
+                return Err(too_large());
+            }
+            buffer.resize(filled + filled.min(16 << 20), 0);
+        }
+    }
+    buffer.truncate(BUFFER);
+    buffer.shrink_to_fit();
+    SPARE_BUFFER.set(buffer);
+    Ok(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_part_size_gives_the_same_lines() {
+        let long = "x".repeat(3 * BUFFER);
+        let text = format!("a\n\nbb\r\n{long}\nccc\n{long}y\nd");
+        let folder = tempfile::tempdir().unwrap();
+        let source = Source::file(folder.path().join("lines"));
+        std::fs::write(&source.path, &text).unwrap();
+        let expected = [
+            (1, 1, false),
+            (3, 2, false),
+            (4, long.len(), false),
+            (5, 3, false),
+            (6, long.len() + 1, false),
+            (7, 1, true),
+        ];
+        for part in [97, 1000, BUFFER as u64, long.len() as u64 + 8, text.len() as u64 - 1, u64::MAX] {
+            let mut lines = Vec::new();
+            let parse = |line: Line| Some((line.bytes.len(), line.is_unfinished));
+            read(&source, part, parse, |number, (length, unfinished)| lines.push((number, length, unfinished)))
+                .unwrap();
+            assert_eq!(lines, expected, "parts of {part}");
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! A JSON value that is decoded only when asked for, so that an odd value in a field nobody needs spoils nothing.
+
+use std::borrow::Cow;
+
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use serde_json::value::RawValue;
+use turnscope_core::request::TokenCount;
+
+/// The JSON text of a value. It is empty when the field is absent.
+#[derive(Clone, Copy, Default)]
+pub struct Loose<'a>(pub &'a str);
+
+impl<'de: 'a, 'a> Deserialize<'de> for Loose<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&RawValue>::deserialize(deserializer).map(|raw| Self(raw.get()))
+    }
+}
+
+impl<'a> Loose<'a> {
+    pub fn is_present(self) -> bool {
+        !matches!(self.0, "" | "null")
+    }
+
+    pub fn is_true(self) -> bool {
+        self.0 == "true"
+    }
+
+    /// The text, unless it is empty.
+    pub fn text(self) -> Option<Cow<'a, str>> {
+        let inner = self.0.strip_prefix('"')?.strip_suffix('"').filter(|inner| !inner.is_empty())?;
+        if !inner.contains('\\') {
+            return Some(inner.into());
+        }
+        // Half of a surrogate pair is no text, but its escape still tells one name from another.
+        Some(serde_json::from_str::<String>(self.0).map_or(inner.into(), Cow::Owned))
+    }
+
+    pub fn owned<T: for<'t> From<&'t str>>(self) -> Option<T> {
+        self.text().map(|text| T::from(&text))
+    }
+
+    pub fn number(self) -> Option<f64> {
+        self.0.trim_matches('"').parse().ok().filter(|number: &f64| number.is_finite())
+    }
+
+    /// One call's token count, as `100`, `100.0` or `"100"`.
+    pub fn count(self) -> Option<u64> {
+        self.0.parse().ok().or_else(|| whole(self.number()?)).filter(|&count| count <= TokenCount::MAX)
+    }
+
+    /// An RFC 3339 time or Unix milliseconds, as the latter.
+    pub fn time_ms(self) -> Option<i64> {
+        let written = self.text().and_then(|text| text.parse::<jiff::Timestamp>().ok());
+        written
+            .or_else(|| jiff::Timestamp::from_millisecond(self.number()? as i64).ok())
+            .map(|time| time.as_millisecond())
+    }
+
+    pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
+        self.is_present().then(|| serde_json::from_str(self.0).ok())?
+    }
+}
+
+pub fn whole(number: f64) -> Option<u64> {
+    Some(number as u64).filter(|&count| count as f64 == number)
+}
+
+/// One call's token count, from a value that is already parsed.
+pub fn count(value: &Value) -> Option<u64> {
+    whole(value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?).filter(|&count| count <= TokenCount::MAX)
+}

@@ -1,0 +1,119 @@
+//! One input file, read as UTF-8 whether it was saved compressed, with a byte order mark or as UTF-16.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use tempfile::TempPath;
+
+use super::{RECORD_LIMIT, too_large};
+
+/// A compressed file may grow to 1 GiB, plus this many times its own size.
+const MOST_EXPANSION: u64 = 500;
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub path: PathBuf,
+    /// On disk, when it was found.
+    pub size: u64,
+    /// Keeps a pipe's private copy, and says what to call it.
+    spool: Option<Arc<(TempPath, String)>>,
+}
+
+impl Source {
+    /// `-` is standard input. A pipe can be read only once, so it is copied to a file that only its owner can read.
+    pub fn new(path: &Path) -> io::Result<Self> {
+        let (mut pipe, name): (Box<dyn Read>, _) = if path == Path::new("-") {
+            (Box::new(io::stdin().lock()), "standard input".to_owned())
+        } else if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            (Box::new(File::open(path)?), path.display().to_string())
+        } else {
+            return path.metadata().map(|found| Self { size: found.len(), ..Self::file(path.into()) });
+        };
+        let mut copy = tempfile::NamedTempFile::new()?;
+        let size = io::copy(&mut pipe, &mut copy)?;
+        Ok(Self { path: copy.path().into(), size, spool: Some(Arc::new((copy.into_temp_path(), name))) })
+    }
+
+    pub(crate) fn file(path: PathBuf) -> Self {
+        Self { path, size: 0, spool: None }
+    }
+
+    pub(crate) fn measure(&mut self) {
+        self.size = self.path.metadata().map_or(0, |found| found.len());
+    }
+
+    pub fn name(&self) -> String {
+        self.spool.as_ref().map_or_else(|| self.path.display().to_string(), |spool| spool.1.clone())
+    }
+
+    /// The file's name up to its first dot.
+    pub(crate) fn stem(&self) -> String {
+        let name = self.name();
+        Path::new(&name).file_prefix().map_or(name.clone(), |stem| stem.to_string_lossy().into())
+    }
+
+    pub(crate) fn name_contains(&self, parts: &[&str]) -> bool {
+        let name = self.path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        parts.iter().any(|part| name.contains(part))
+    }
+
+    pub(crate) fn open(&self) -> io::Result<Opened> {
+        let mut file = File::open(&self.path)?;
+        let mut magic = [0; 4];
+        let length = file.read(&mut magic)?;
+        file.rewind()?;
+        let limit = |file: &File| Ok::<_, io::Error>((1 << 30) + file.metadata()?.len().saturating_mul(MOST_EXPANSION));
+        let bytes: Box<dyn Read> = match magic[..length] {
+            [0x1f, 0x8b, ..] => {
+                Box::new(Capped(limit(&file)?, flate2::bufread::MultiGzDecoder::new(BufReader::new(file))))
+            }
+            [0x28, 0xb5, 0x2f, 0xfd] => Box::new(Capped(limit(&file)?, zstd::Decoder::new(file)?)),
+            [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Box::new(file),
+            _ => return Ok(Opened::Plain(file)),
+        };
+        Ok(Opened::Decoded(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))))
+    }
+
+    /// At most the first `length` bytes.
+    pub(crate) fn head(&self, length: usize) -> io::Result<Vec<u8>> {
+        let mut head = Vec::with_capacity(length.min(1 << 16));
+        self.open()?.take(length as u64).read_to_end(&mut head)?;
+        Ok(head)
+    }
+
+    /// A whole document.
+    pub fn read(&self) -> io::Result<Vec<u8>> {
+        Some(self.head(RECORD_LIMIT + 1)?).filter(|all| all.len() <= RECORD_LIMIT).ok_or_else(too_large)
+    }
+}
+
+pub(crate) enum Opened {
+    /// Its bytes are its text, so several threads can each read a part.
+    Plain(File),
+    Decoded(Box<dyn Read>),
+}
+
+impl Read for Opened {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Plain(file) => file.read(buffer),
+            Self::Decoded(reader) => reader.read(buffer),
+        }
+    }
+}
+
+/// A reader with a number of bytes left to give. Unlike `Take`, it fails at the limit instead of ending quietly.
+struct Capped<R>(u64, R);
+
+impl<R: Read> Read for Capped<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.1.read(buffer)?;
+        let refusal =
+            || io::Error::other(format!("it expands to over {MOST_EXPANSION} times its size; decompress it first"));
+        self.0 = self.0.checked_sub(length as u64).ok_or_else(refusal)?;
+        Ok(length)
+    }
+}

@@ -1,0 +1,173 @@
+//! What a tool call does and to what, and how large its result is.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use compact_str::CompactString;
+use serde::Deserialize;
+use turnscope_core::run::{Action, Name, ToolResult, ToolUse};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::read::loose::Loose;
+
+/// The arguments that name a tool's target, most telling first.
+const TARGETS: [&str; 14] = [
+    "command",
+    "cmd",
+    "pattern",
+    "query",
+    "file_path",
+    "filePath",
+    "absolute_path",
+    "notebook_path",
+    "path",
+    "file",
+    "dir_path",
+    "url",
+    "target",
+    "subagent_type",
+];
+/// Arguments that describe a call without changing what it does.
+const REMARKS: [&str; 2] = ["description", "justification"];
+const LONGEST_TARGET: usize = 200;
+/// An image's bytes say nothing of its tokens. When growth is shared out, it weighs as much as this much text.
+const IMAGE_BYTES: u64 = 6000;
+
+pub fn hash(text: &str) -> u64 {
+    xxh3_64(text.as_bytes())
+}
+
+/// `arguments` is a JSON object, or a JSON string that holds one.
+pub fn tool_use(name: &str, arguments: Loose) -> ToolUse {
+    let unquoted = arguments.text();
+    let arguments = unquoted.as_deref().map_or(arguments, Loose);
+    let fields: Option<BTreeMap<CompactString, Loose>> = arguments.parse();
+    let mut tool = ToolUse { action: action(name), ..ToolUse::new(name) };
+    let Some(fields) = fields else {
+        return ToolUse { arguments: arguments.is_present().then(|| hash(arguments.0)), ..tool };
+    };
+    let telling = fields.iter().filter(|(key, _)| !REMARKS.contains(&key.as_str()));
+    tool.arguments =
+        Some(telling.fold(0, |seed, (key, value)| xxh3_64_with_seed(value.0.as_bytes(), seed ^ hash(key))));
+    match TARGETS.iter().find_map(|&key| Some((key, words(*fields.get(key)?)?))) {
+        Some(("command" | "cmd", command)) => run_command(&mut tool, &command),
+        Some((_, target)) => tool.target = Some(shorten(&target)),
+        None => {}
+    }
+    tool
+}
+
+/// A string, or the script of a list such as `["bash", "-lc", "cat a"]`.
+pub fn words(value: Loose<'_>) -> Option<Cow<'_, str>> {
+    value.text().or_else(|| match &value.parse::<Vec<String>>()?[..] {
+        [_, flag, script] if flag.starts_with('-') && flag.ends_with('c') => Some(script.clone().into()),
+        list => Some(list.join(" ").into()),
+    })
+}
+
+/// Agents that work through a shell read and search with it too.
+pub fn run_command(tool: &mut ToolUse, command: &str) {
+    let is_simple = !command.contains(['>', ';', '&', '\n']) && !command.contains(" -i");
+    tool.target = Some(shorten(command));
+    match command.split_whitespace().next() {
+        Some("cat" | "head" | "tail" | "sed" | "nl") if is_simple => tool.action = Action::Read,
+        Some("rg" | "grep" | "find" | "ls") if is_simple => tool.action = Action::Search,
+        _ => {}
+    }
+}
+
+/// A long target keeps its start and a hash of the whole, so that it stays distinct.
+pub fn shorten(target: &str) -> Name {
+    match target.len() {
+        ..=LONGEST_TARGET => target.into(),
+        _ => format!("{}… #{:08x}", &target[..target.floor_char_boundary(LONGEST_TARGET)], hash(target) as u32).into(),
+    }
+}
+
+fn action(name: &str) -> Action {
+    let own_name = name.rsplit("__").next().unwrap_or(name);
+    let verb = |word: &str| match word.to_ascii_lowercase().as_str() {
+        "read" | "view" | "fetch" | "webfetch" | "readfile" | "notebookread" => Some(Action::Read),
+        "search" | "grep" | "glob" | "find" | "list" | "ls" | "websearch" => Some(Action::Search),
+        "edit" | "write" | "replace" | "patch" | "multiedit" | "notebookedit" => Some(Action::Edit),
+        _ => None,
+    };
+    own_name.split(['_', '-', '.']).find_map(verb).unwrap_or(Action::Other)
+}
+
+/// The size and hash of some content: a string, a list of blocks, or any other JSON.
+#[derive(Clone, Copy, Default)]
+pub struct Measured {
+    pub bytes: u64,
+    pub hash: u64,
+}
+
+impl Measured {
+    pub fn of(content: Loose) -> Self {
+        #[derive(Deserialize)]
+        struct Block<'a> {
+            #[serde(default, borrow, rename = "type")]
+            kind: Loose<'a>,
+            #[serde(default, borrow)]
+            text: Loose<'a>,
+        }
+        let Some(blocks) = content.0.starts_with('[').then(|| content.parse::<Vec<Block>>()).flatten() else {
+            return Self::of_escaped(
+                content.0.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(content.0),
+            );
+        };
+        let sizes = blocks.iter().map(|block| match block.text.is_present() {
+            true => Some(Self::of(block.text).bytes),
+            false => block.kind.0.contains("image").then_some(IMAGE_BYTES),
+        });
+        Self { bytes: sizes.sum::<Option<u64>>().unwrap_or(content.0.len() as u64), hash: hash(content.0) }
+    }
+
+    /// Measures the inside of a JSON string without decoding it.
+    pub fn of_escaped(text: &str) -> Self {
+        let (mut saved, mut next_escape) = (0, 0);
+        for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
+            if at < next_escape {
+                continue;
+            }
+            next_escape = at + 2;
+            saved += match text
+                .get(at + 1..at + 6)
+                .and_then(|escape| u32::from_str_radix(escape.strip_prefix('u')?, 16).ok())
+            {
+                // Each half of a surrogate pair stands for two of the character's four bytes.
+                Some(code) => 6 - char::from_u32(code).map_or(2, char::len_utf8),
+                None => 1,
+            };
+        }
+        Self { bytes: text.len().saturating_sub(saved) as u64, hash: hash(text) }
+    }
+
+    pub fn of_text(text: &str) -> Self {
+        Self { bytes: text.len() as u64, hash: hash(text) }
+    }
+
+    pub fn result(self, failed: bool) -> ToolResult {
+        ToolResult { bytes: Some(self.bytes), hash: Some(self.hash), failed }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn size_is_that_of_the_decoded_text() {
+        for json in [r#""a\n\"b\"\\n""#, r#""\u00e9\u4efb\ud83d\ude00""#, r#""é任😀""#] {
+            let text: String = serde_json::from_str(json).unwrap();
+            assert_eq!(Measured::of(Loose(json)).bytes, text.len() as u64, "{json}");
+        }
+    }
+
+    #[test]
+    fn arguments_are_equal_whatever_their_order_or_remarks() {
+        let a = tool_use("Bash", Loose(r#"{"command":"cat a.py","timeout":5,"description":"Look"}"#));
+        let b = tool_use("Bash", Loose(r#""{\"timeout\": 5, \"command\": \"cat a.py\"}""#));
+        assert_eq!((&a, a.action, a.target.as_deref()), (&b, Action::Read, Some("cat a.py")));
+    }
+}
