@@ -1,0 +1,99 @@
+use itertools::Itertools;
+use turnscope_core::accounting::{AccountingReport, Share, Timing};
+use turnscope_core::pricing::Tokens;
+use turnscope_core::tally::{Cost, UsageSums};
+
+use crate::document::{Column, Document, Tone};
+use crate::figures::{UNKNOWN, bill, cost, count, duration, sum, token_facts};
+use crate::sheet::Cell;
+use crate::{Render, Sheet};
+
+impl Render for AccountingReport {
+    fn document(&self) -> Document {
+        let mut document = Document::new(Tone::Plain, bill(self.model_calls, &self.usage, &self.cost.amount));
+        document.facts(
+            token_facts(&self.usage)
+                .into_iter()
+                .chain([("Time", time(&self.timing)), ("Scope", Some(self.scope_id.to_string()))]),
+        );
+        let views = &self.breakdowns;
+        for (title, shares) in [
+            ("Model", &views.by_model),
+            ("Agent", &views.by_agent),
+            ("Purpose", &views.by_purpose),
+            ("Status", &views.by_status),
+        ] {
+            if shares.len() > 1 || title == "Model" {
+                let row = |share: &Share| {
+                    let key = share.key.clone().unwrap_or(UNKNOWN.into());
+                    vec![
+                        key,
+                        count(share.model_calls),
+                        sum(share.usage.input_tokens),
+                        sum(share.usage.output_tokens),
+                        cost(&share.cost),
+                    ]
+                };
+                let numbers = ["Calls", "Input", "Output", "Cost"].map(Column::number);
+                let columns =
+                    [Column::text(title)].into_iter().chain(numbers).take(if self.rates.is_some() { 5 } else { 4 });
+                document.table("", columns.collect(), 10, shares.iter().map(row));
+            }
+        }
+        document.experiments(&self.experiments);
+        document.gaps(&self.gap_sums(), &self.usage, self.rates.as_ref());
+        document
+    }
+
+    fn sheet(&self) -> Sheet {
+        let row = |share: &Share| {
+            let names = [share.provider.as_deref(), share.key.as_deref()].map(Cell::text);
+            names
+                .into_iter()
+                .chain([Cell::count(Some(share.model_calls))])
+                .chain(spend_cells(&share.usage, &share.cost))
+                .collect()
+        };
+        Sheet::new(
+            ["provider", "model", "model_calls"].map(String::from).into_iter().chain(spend_titles()),
+            self.breakdowns.by_model.iter().map(row),
+        )
+    }
+}
+
+pub(crate) fn time(timing: &Timing) -> Option<String> {
+    let busy = &timing.busy_ms;
+    let parts = [
+        ("model", busy.model),
+        ("tools", busy.tool),
+        ("waiting", busy.wait),
+        ("critical path", timing.critical_path_ms),
+    ];
+    let parts = parts
+        .iter()
+        .filter_map(|&(name, length)| Some(format!("{name} {}", duration(length.filter(|&length| length > 0)?))))
+        .join(", ");
+    timing
+        .duration_ms
+        .map(|whole| if parts.is_empty() { duration(whole) } else { format!("{} ({parts})", duration(whole)) })
+}
+
+/// Each total, which is empty when unknown, and then the known parts.
+pub(crate) fn spend_titles() -> impl Iterator<Item = String> {
+    let known = Tokens::FIELDS.map(|field| format!("known_{field}"));
+    let money = ["currency", "cost", "cost_lower", "cost_upper", "known_cost"];
+    Tokens::FIELDS.into_iter().chain(money).map(String::from).chain(known)
+}
+
+pub(crate) fn spend_cells(usage: &UsageSums, cost: &Cost) -> impl Iterator<Item = Cell> + use<> {
+    let money =
+        [Cell::text(cost.currency.as_ref().map(|currency| currency.as_str())), Cell::amount(cost.total.as_ref())];
+    let money =
+        money.into_iter().chain(Cell::bounds(cost.bounds.as_ref())).chain([Cell::amount(cost.known_subtotal.as_ref())]);
+    usage
+        .all()
+        .map(|sum| Cell::count(sum.total))
+        .into_iter()
+        .chain(money)
+        .chain(usage.all().map(|sum| Cell::count(Some(sum.known))))
+}

@@ -1,0 +1,259 @@
+//! The two verdicts: on paired measurements, and on a study.
+
+use turnscope_core::compare::{Code, CompareReport, Pair};
+use turnscope_core::measurement::{Attribution, Objective, OutcomeCounts, Range, Verdict};
+use turnscope_core::pricing::Interval;
+use turnscope_core::study::{Attempt, StudyReport, TaskArm, TaskRow, Trial, TrialState};
+use turnscope_core::{Decimal, counted};
+
+use crate::document::{Column, Document, Tone};
+use crate::figures::{UNKNOWN, capitalized, change, count, duration, interval, money};
+use crate::sheet::Cell;
+use crate::{Render, Sheet};
+
+pub(crate) fn verdict_words(verdict: Verdict) -> (Tone, &'static str) {
+    match verdict {
+        Verdict::WithinBudget => (Tone::Good, "Within budget"),
+        Verdict::Regression => (Tone::Bad, "Regression"),
+        Verdict::InsufficientEvidence => (Tone::Unsure, "Insufficient evidence"),
+    }
+}
+
+/// Writes values of one objective.
+#[derive(Clone, Copy)]
+pub(crate) struct Scale<'a>(pub Objective, pub Option<&'a Attribution>);
+
+impl Scale<'_> {
+    pub fn name(self) -> &'static str {
+        ["input tokens", "output tokens", "turns", "duration", "cost"][self.0 as usize]
+    }
+
+    pub fn amount(self, value: &Decimal) -> String {
+        match self.0 {
+            Objective::Cost => money(value, self.1.map(|attribution| &attribution.currency)),
+            Objective::DurationMs => duration(value.to_f64() as u64),
+            _ => count(value.to_f64() as u64),
+        }
+    }
+
+    pub fn value(self, bounds: Option<&Interval>) -> String {
+        bounds.map_or(UNKNOWN.into(), |bounds| interval(bounds, |value| self.amount(value)))
+    }
+}
+
+pub(crate) fn percent_change(range: Option<Range>) -> String {
+    range.map_or(UNKNOWN.into(), |range| change(range.lower, range.upper, "%"))
+}
+
+fn passed(outcomes: &OutcomeCounts, of: usize) -> String {
+    let unknown = if outcomes.unknown > 0 { format!(", {} unknown", outcomes.unknown) } else { String::new() };
+    format!("{} of {}{unknown}", count(outcomes.passed as u64), count(of as u64))
+}
+
+/// What the two reports have in common.
+pub(crate) struct Summary<'a> {
+    pub verdict: Verdict,
+    pub reasons: Vec<String>,
+    pub scale: Scale<'a>,
+    pub totals: [Option<&'a Interval>; 2],
+    pub change: Option<Range>,
+    pub limit_pct: f64,
+    pub outcomes: [&'a OutcomeCounts; 2],
+    pub pairs: usize,
+}
+
+impl Summary<'_> {
+    pub fn headline(&self) -> String {
+        let words = verdict_words(self.verdict).1;
+        let figure = self.change.map(|_| format!(": {} {}", self.scale.name(), percent_change(self.change)));
+        format!("{words}{} over {}", figure.unwrap_or_default(), counted(self.pairs, "pair"))
+    }
+
+    fn document(&self) -> Document {
+        let mut document = Document::new(verdict_words(self.verdict).0, self.headline());
+        document.list("", usize::MAX, self.reasons.clone());
+        let [before, after] = self.totals.map(|total| self.scale.value(total));
+        let [passed_before, passed_after] = self.outcomes.map(|outcomes| passed(outcomes, self.pairs));
+        let rows = [
+            vec![
+                capitalized(self.scale.name()),
+                before,
+                after,
+                percent_change(self.change),
+                format!("+{}%", self.limit_pct),
+            ],
+            vec!["Passed".into(), passed_before, passed_after, String::new(), "all".into()],
+        ];
+        let numbers = [
+            Column::number("Baseline"),
+            Column::number("Candidate"),
+            Column::number("Change").optional(),
+            Column::number("Limit").optional(),
+        ];
+        document.table("", [Column::text("")].into_iter().chain(numbers).collect(), 2, rows);
+        document
+    }
+}
+
+impl<'a> From<&'a CompareReport> for Summary<'a> {
+    fn from(report: &'a CompareReport) -> Self {
+        let objective = &report.objective;
+        Self {
+            verdict: report.verdict,
+            reasons: report.reasons.iter().map(|reason| reason.message.clone()).collect(),
+            scale: Scale(objective.name, objective.cost_metadata.as_ref()),
+            totals: [objective.baseline.as_ref(), objective.candidate.as_ref()],
+            change: objective.percentage_delta,
+            limit_pct: objective.max_regression_pct.to_f64(),
+            outcomes: [&report.outcomes.baseline, &report.outcomes.candidate],
+            pairs: report.coverage.matched_pairs,
+        }
+    }
+}
+
+impl<'a> From<&'a StudyReport> for Summary<'a> {
+    fn from(report: &'a StudyReport) -> Self {
+        let objective = &report.objective;
+        Self {
+            verdict: report.verdict,
+            reasons: report.reasons.iter().map(|reason| reason.message.clone()).collect(),
+            scale: Scale(objective.name, objective.cost_metadata.as_ref()),
+            totals: [objective.baseline.as_ref(), objective.candidate.as_ref()],
+            change: objective.percentage_delta,
+            limit_pct: objective.max_regression_pct.to_f64(),
+            outcomes: [&report.arms.baseline.outcomes, &report.arms.candidate.outcomes],
+            pairs: report.coverage.expected_pairs,
+        }
+    }
+}
+
+pub(crate) fn spaced(word: &str) -> String {
+    word.replace('_', " ")
+}
+
+impl Render for CompareReport {
+    fn document(&self) -> Document {
+        let summary = Summary::from(self);
+        let mut document = summary.document();
+        let mut troubled: Vec<_> = self.pairs.iter().filter(|pair| pair.issues != [Code::WithinBudget]).collect();
+        troubled.sort_by_key(|pair| pair.issues.first().copied());
+        let row = |pair: &Pair| {
+            let [before, after] = [&pair.baseline, &pair.candidate]
+                .map(|side| summary.scale.value(side.metrics.value(self.objective.name).as_ref()));
+            let issues = pair.issues.iter().map(|code| spaced(code.as_str())).collect::<Vec<_>>().join(", ");
+            vec![pair.task_id.to_string(), pair.trial_id.to_string(), before, after, issues]
+        };
+        let columns = vec![
+            Column::text("Task"),
+            Column::text("Trial"),
+            Column::number("Baseline").optional(),
+            Column::number("Candidate").optional(),
+            Column::text("Issues"),
+        ];
+        document.table("Pairs to look at", columns, 10, troubled.into_iter().map(row));
+        let unmatched = [
+            ("baseline", &self.coverage.unmatched_baseline_records),
+            ("candidate", &self.coverage.unmatched_candidate_records),
+        ];
+        let unmatched = unmatched.into_iter().flat_map(|(side, records)| {
+            records
+                .iter()
+                .map(move |record| format!("`{}`, trial `{}`, is only in the {side}", record.task_id, record.trial_id))
+        });
+        document.list("Without a partner", 5, unmatched);
+        document.note("This describes these records only. Repeat the trials in a study before you generalize.");
+        document
+    }
+
+    fn sheet(&self) -> Sheet {
+        let row = |pair: &Pair| {
+            let sides = [&pair.baseline, &pair.candidate].into_iter().flat_map(|side| {
+                [Cell::text(Some(side.outcome.as_str()))]
+                    .into_iter()
+                    .chain(Cell::bounds(side.metrics.value(self.objective.name).as_ref()))
+            });
+            [&pair.task_id, &pair.trial_id].map(|id| Cell::text(Some(id))).into_iter().chain(sides).collect()
+        };
+        let titles = [
+            "task",
+            "trial",
+            "baseline_outcome",
+            "baseline_lower",
+            "baseline_upper",
+            "candidate_outcome",
+            "candidate_lower",
+            "candidate_upper",
+        ];
+        Sheet::new(titles, self.pairs.iter().map(row))
+    }
+}
+
+pub(crate) fn attempt_words(attempt: Option<&Attempt>) -> String {
+    match attempt {
+        None => "missing".into(),
+        Some(attempt) if !attempt.is_trusted() => {
+            format!(
+                "untrusted: other {}",
+                attempt.mismatched_fields.iter().map(|field| field.as_str()).collect::<Vec<_>>().join(", ")
+            )
+        }
+        Some(attempt) => format!("{}, {}", spaced(attempt.status.as_str()), attempt.outcome),
+    }
+}
+
+impl Render for StudyReport {
+    fn document(&self) -> Document {
+        let summary = Summary::from(self);
+        let mut document = summary.document();
+        let row = |task: &TaskRow| {
+            let arm = |arm: &TaskArm| {
+                [summary.scale.value(arm.objective.as_ref()), passed(&arm.outcomes, task.expected_trials)]
+            };
+            [task.task_id.to_string()].into_iter().chain(arm(&task.baseline)).chain(arm(&task.candidate)).collect()
+        };
+        let arm = |title| [Column::number(title), Column::number("Passed").optional()];
+        let columns = [Column::text("Task")].into_iter().chain(arm("Baseline")).chain(arm("Candidate")).collect();
+        document.table("Tasks", columns, 10, self.tasks.iter().map(row));
+        let mut troubled: Vec<_> = self
+            .trials
+            .iter()
+            .filter(|trial| trial.state != TrialState::Completed || trial.is_quality_regression())
+            .collect();
+        troubled.sort_by_key(|trial| !trial.is_quality_regression());
+        let row = |trial: &Trial| {
+            [trial.task_id.to_string(), trial.trial_id.to_string()]
+                .into_iter()
+                .chain(trial.attempts().map(attempt_words))
+                .collect()
+        };
+        document.table(
+            "Trials to look at",
+            ["Task", "Trial", "Baseline", "Candidate"].map(Column::text).into(),
+            8,
+            troubled.into_iter().map(row),
+        );
+        document
+    }
+
+    fn sheet(&self) -> Sheet {
+        let row = |trial: &Trial| {
+            let sides = trial.attempts().into_iter().flat_map(|attempt| {
+                let words =
+                    [attempt.map(|attempt| attempt.status.as_str()), attempt.map(|attempt| attempt.outcome.as_str())];
+                words
+                    .map(Cell::text)
+                    .into_iter()
+                    .chain(Cell::bounds(attempt.and_then(|attempt| attempt.objective.as_ref())))
+            });
+            [&trial.task_id, &trial.trial_id, trial.state.as_str()]
+                .map(|text| Cell::text(Some(text)))
+                .into_iter()
+                .chain(sides)
+                .collect()
+        };
+        let sides = ["baseline", "candidate"]
+            .into_iter()
+            .flat_map(|side| ["status", "outcome", "lower", "upper"].map(|field| format!("{side}_{field}")));
+        Sheet::new(["task", "trial", "state"].map(String::from).into_iter().chain(sides), self.trials.iter().map(row))
+    }
+}

@@ -1,0 +1,24 @@
+//! Reports for people. Each report becomes one [`Document`], which is then written for a terminal or as Markdown.
+//!
+//! Nothing here knows where a report came from, or works out a figure of its own.
+
+mod accounting;
+mod analyze;
+mod comparison;
+mod document;
+mod figures;
+mod markdown;
+mod sheet;
+mod terminal;
+mod usage;
+
+pub use document::Document;
+pub use sheet::Sheet;
+pub use terminal::printable;
+
+pub trait Render {
+    fn document(&self) -> Document;
+
+    /// The report's main table, with plain numbers.
+    fn sheet(&self) -> Sheet;
+}

@@ -1,0 +1,78 @@
+use turnscope_core::counted;
+use turnscope_core::request::Currency;
+use turnscope_core::usage::{Figures, Group, UsageReport};
+
+use crate::accounting::{spend_cells, spend_titles};
+use crate::document::{Block, Column, Document, Table, Tone};
+use crate::figures::{UNKNOWN, bill, capitalized, cost, count, money, share, sum};
+use crate::sheet::Cell;
+use crate::{Render, Sheet};
+
+type Figure = fn(&Figures) -> String;
+
+impl Render for UsageReport {
+    fn document(&self) -> Document {
+        let totals = &self.totals;
+        let mut document = Document::new(Tone::Plain, bill(totals.model_calls, &totals.usage, &totals.cost.amount));
+        let failures = [
+            (totals.failed_calls, "failed call", "among them"),
+            (totals.refused_requests, "refused request", "beside them, which ran no model"),
+        ];
+        for (number, noun, place) in failures.into_iter().filter(|&(number, ..)| number > 0) {
+            document.note(format!("{} {place}.", counted(number, noun)));
+        }
+
+        let figures: [(Column, Figure, bool); 8] = [
+            (Column::number("Calls").optional(), |figures| count(figures.model_calls), true),
+            (Column::number("Input"), |figures| sum(figures.usage.input_tokens), true),
+            (Column::number("Output").optional(), |figures| sum(figures.usage.output_tokens), true),
+            (Column::number("Cache hits").optional(), |figures| share(figures.cache_hit_rate), true),
+            (Column::number("Cache read").optional(), |figures| sum(figures.usage.cache_read_tokens), true),
+            (Column::number("Cache write").optional(), |figures| sum(figures.usage.cache_write_tokens), true),
+            (
+                Column::number("Subagents").optional(),
+                |figures| share(figures.subagent_share),
+                totals.subagent_share > Some(0.0),
+            ),
+            (Column::number("Cost"), |figures| cost(&figures.cost.amount), self.rates.is_some()),
+        ];
+        let figures: Vec<_> = figures.into_iter().filter(|&(.., is_shown)| is_shown).collect();
+        let row = |labels: Vec<String>, of: &Figures| {
+            labels.into_iter().chain(figures.iter().map(|(_, write, _)| write(of))).collect()
+        };
+        let labels =
+            |group: &Group| self.by.iter().map(|key| group.key[key].clone().unwrap_or(UNKNOWN.into())).collect();
+        let mut rows: Vec<_> = self.groups.iter().map(|group| row(labels(group), &group.figures)).collect();
+        let has_total = rows.len() > 1;
+        let total = (0..self.by.len()).map(|index| if index == 0 { "Total" } else { "" }.into()).collect();
+        rows.extend(has_total.then(|| row(total, totals)));
+        let keys = self.by.iter().map(|key| Column::text(&capitalized(key.as_str())));
+        let columns = keys.chain(figures.iter().map(|(column, ..)| column.clone())).collect();
+        document.blocks.extend((!rows.is_empty()).then_some(Block::Table(Table { columns, rows, has_total })));
+
+        if let Some(claim) = &totals.claimed_cost {
+            let (amount, calls) = (money(&claim.usd, Some(&Currency::USD)), counted(claim.calls, "call"));
+            document.text(format!(
+                "The producers' own claim, for {calls}, is {amount}. It is not part of any figure above."
+            ));
+        }
+        document.diagnostics(&self.diagnostics);
+        document.gaps(&totals.cost.gaps, &totals.usage, self.rates.as_ref());
+        self.limitations.iter().for_each(|limitation| document.note(limitation));
+        document
+    }
+
+    fn sheet(&self) -> Sheet {
+        let keys = self.by.iter().map(|key| key.as_str()).chain(["model_calls", "failed_calls", "refused_requests"]);
+        let titles =
+            keys.map(String::from).chain(spend_titles()).chain(["cache_hit_rate", "subagent_share"].map(String::from));
+        let row = |Group { key, figures }: &Group| {
+            let keys = self.by.iter().map(|name| Cell::text(key[name].as_deref()));
+            let counts = [figures.model_calls, figures.failed_calls, figures.refused_requests]
+                .map(|number| Cell::count(Some(number)));
+            let rates = [figures.cache_hit_rate, figures.subagent_share].map(Cell::ratio);
+            keys.chain(counts).chain(spend_cells(&figures.usage, &figures.cost.amount)).chain(rates).collect()
+        };
+        Sheet::new(titles, self.groups.iter().map(row))
+    }
+}

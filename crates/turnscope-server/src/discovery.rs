@@ -1,0 +1,72 @@
+//! The GET routes: what the service can do, its schemas, and the documents that it hands out.
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::routing::get;
+use serde_json::{Value, json};
+
+use crate::api::{BODY_LIMIT, BODY_TIMEOUT};
+use crate::failure::typed;
+use crate::operations::{ENDPOINTS, Endpoint};
+use crate::schemas;
+
+const JSON: &str = "application/json";
+
+/// A guide, example or client, served as it is.
+#[derive(Clone)]
+pub struct Document {
+    pub path: String,
+    pub media_type: &'static str,
+    pub summary: &'static str,
+    pub body: Bytes,
+}
+
+impl Document {
+    /// `route` is below `/api/v1/`.
+    pub fn new(route: &str, media_type: &'static str, summary: &'static str, body: impl Into<Bytes>) -> Self {
+        Self { path: format!("/api/v1/{route}"), media_type, summary, body: body.into() }
+    }
+}
+
+pub fn routes(max_concurrent: usize, given: &[Document]) -> Router {
+    let schema = |endpoint: &Endpoint| {
+        let summary = "A request's JSON Schema, with its report's at #/$defs/report.";
+        Document::new(endpoint.schema_route, JSON, summary, schemas::standalone(endpoint).to_string())
+    };
+    let mut documents: Vec<_> = ENDPOINTS.iter().map(schema).chain(given.iter().cloned()).collect();
+    let at_root = |path: &str, summary, body: Value| Document {
+        path: path.into(),
+        ..Document::new("", JSON, summary, body.to_string())
+    };
+    documents.push(at_root("/healthz", "Whether the service is up.", json!({"status": "ok"})));
+    documents.push(Document::new(
+        "manifest",
+        JSON,
+        "The operations, documents and limits.",
+        manifest(max_concurrent, &documents).to_string(),
+    ));
+    let openapi =
+        schemas::openapi(documents.iter().map(|document| (&document.path[..], document.media_type, document.summary)));
+    documents.push(at_root("/openapi.json", "The OpenAPI document.", openapi));
+    documents.into_iter().fold(Router::new(), |router, Document { path, media_type, body, .. }| {
+        router.route(&path, get(move || async move { typed(media_type, body) }))
+    })
+}
+
+fn manifest(max_concurrent: usize, documents: &[Document]) -> Value {
+    let operation = |endpoint: &Endpoint| {
+        let (path, schema) = (format!("/api/v1/{}", endpoint.route), format!("/api/v1/{}", endpoint.schema_route));
+        json!({"id": endpoint.id, "method": "POST", "path": path, "schema": schema, "summary": endpoint.summary})
+    };
+    let document = |document: &Document| json!({"path": document.path, "media_type": document.media_type, "summary": document.summary});
+    json!({
+        "name": "TurnScope",
+        "version": env!("CARGO_PKG_VERSION"),
+        "guide": "/api/v1/guide",
+        "openapi": "/openapi.json",
+        "operations": ENDPOINTS.iter().map(operation).collect::<Value>(),
+        "documents": documents.iter().map(document).collect::<Value>(),
+        "limits": {"body_bytes": BODY_LIMIT, "body_timeout_seconds": BODY_TIMEOUT.as_secs(), "max_concurrent": max_concurrent},
+        "privacy": {"storage": false, "content_logging": false, "cookies": false, "outbound_calls": false},
+    })
+}

@@ -1,0 +1,20 @@
+//! The HTTP service and the MCP server. Both are thin: every figure comes from `turnscope-core`.
+
+mod api;
+mod discovery;
+mod failure;
+mod listen;
+pub mod mcp;
+mod operations;
+mod schemas;
+
+use std::io;
+use std::net::TcpListener;
+
+pub use discovery::Document;
+
+/// Serves the API until SIGTERM or Ctrl-C. It stores nothing, logs no content and calls nobody.
+pub fn serve(listener: TcpListener, max_concurrent: usize, documents: &[Document]) -> io::Result<()> {
+    let router = api::routes(max_concurrent).merge(discovery::routes(max_concurrent, documents));
+    listen::until_stopped(listener, failure::with_fallbacks(router))
+}

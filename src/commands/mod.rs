@@ -1,0 +1,19 @@
+//! One module for each command, with its flags and its help.
+
+pub mod compare;
+pub mod measure;
+pub mod normalize;
+pub mod operate;
+pub mod serve;
+pub mod usage;
+
+use std::str::FromStr;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use strum::VariantNames;
+
+/// Parses one of an enum's words, and lists them in the help.
+pub fn word<T: VariantNames + FromStr<Err = strum::ParseError> + Clone + Send + Sync + 'static>()
+-> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(T::VARIANTS).try_map(|word| word.parse::<T>())
+}

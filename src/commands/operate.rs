@@ -1,0 +1,155 @@
+//! `analyze` and `account`. Each takes its own request, or any run that can be imported.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use turnscope_core::accounting::AccountingRequest;
+use turnscope_core::analyze::{self, AnalyzeRequest};
+use turnscope_core::measurement::Metrics;
+use turnscope_core::normalize;
+use turnscope_core::rates::Rates;
+use turnscope_core::request::Operation;
+use turnscope_core::run::Run;
+use turnscope_import::Source;
+use turnscope_render::Document;
+
+use super::normalize::OneRun;
+use crate::files;
+use crate::input::Pricing;
+use crate::output::{Output, quoted, tell};
+use crate::remote::Server;
+
+/// Totals, cache coverage and repeated context of one run
+#[derive(Args)]
+#[command(after_help = "Example:\n  turnscope analyze traces.json --rates rates.json --output report.json")]
+pub struct Analyze {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+/// Usage, cost and timing of one run, with cache writes, tiers and fees
+#[derive(Args)]
+#[command(after_help = "Example:\n  turnscope account traces.json --rates list --output report.json")]
+pub struct Account {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+#[derive(Args)]
+struct Flags {
+    /// A request, an export, a log, a folder of them, or - for standard input
+    input: PathBuf,
+    #[command(flatten)]
+    server: Server,
+    #[command(flatten)]
+    pricing: Pricing,
+    #[command(flatten)]
+    one: OneRun,
+    #[command(flatten)]
+    output: Output,
+}
+
+enum Input<O> {
+    Request(O),
+    Run(Box<Run>),
+}
+
+impl Flags {
+    /// `format` is the name under which the operation's own request is recognised.
+    fn read<O: Operation>(&self, format: &str) -> Result<(Source, Input<O>)> {
+        self.output.protect(self.pricing.rates.iter().chain([&self.input]))?;
+        let source = files::open(&self.input)?;
+        let recognised = || turnscope_import::recognise(&source).ok().flatten().map(|format| format.name);
+        let input = if self.one.reading.format.as_deref().or_else(recognised) == Some(format) {
+            Input::Request(files::parse(&source)?)
+        } else {
+            let (run, diagnostics) = self.one.import(&source)?;
+            diagnostics.iter().take(10).for_each(|diagnostic| tell(&format!("note: {diagnostic}")));
+            Input::Run(run.into())
+        };
+        Ok((source, input))
+    }
+
+    fn advise(&self, document: &mut Document) {
+        let saved = self.output.output.as_deref().filter(|_| self.output.extension().as_deref() == Some("json"));
+        let purpose = if saved.is_some() {
+            "Next, make it a measurement to compare:"
+        } else {
+            "To compare runs, add --output report.json, and then:"
+        };
+        let report = quoted(saved.unwrap_or(Path::new("report.json")));
+        document.command(purpose, format!("turnscope measure {report} --task-id TASK --trial-id 1 --evaluator-id TESTS --scope-id SCOPE --outcome OUTCOME"));
+    }
+}
+
+/// A trace's pricing, where three rates are exact for it. Otherwise says why its cost stays unknown.
+pub fn three_rates(trace: &AnalyzeRequest, run: Option<&Run>, rates: &Rates) -> Option<analyze::Pricing> {
+    let explain = |why: &String| {
+        tell(&format!(
+            "note: a trace has only three rates, and {why}. Its cost is left unknown; `turnscope account` prices it."
+        ))
+    };
+    normalize::price_trace(trace, run, rates).inspect_err(explain).ok()
+}
+
+/// A cost is known by the whole rate source, and not by the cards that it happened to use.
+pub fn attribute(metrics: &mut Metrics, rates: &Rates) {
+    if let Some(cost) = &mut metrics.cost {
+        cost.assumptions_id = rates.assumptions_id();
+    }
+}
+
+impl Analyze {
+    pub fn run(self) -> Result<()> {
+        let Self { flags } = self;
+        let (source, input) = flags.read::<AnalyzeRequest>("trace")?;
+        let (mut trace, run) = match input {
+            Input::Request(trace) => (trace, None),
+            Input::Run(run) => {
+                (normalize::to_trace(&run, flags.one.options()).with_context(|| source.name())?, Some(run))
+            }
+        };
+        let rates = flags.pricing.load()?;
+        let reprices = flags.pricing.replaces(trace.pricing.is_some(), &rates);
+        if reprices {
+            trace.pricing = three_rates(&trace, run.as_deref(), &rates);
+        }
+        if flags.server.server.is_some() {
+            // The server will see no content, so only this machine can hold it against the fingerprints.
+            trace.run().with_context(|| source.name())?;
+            trace.strip_content();
+        }
+        let mut report = flags.server.run(&trace).with_context(|| source.name())?;
+        if reprices {
+            attribute(&mut report.measurement_metrics, &rates);
+        }
+        flags.output.emit(&report, |document| {
+            if rates.currency().is_none() && report.cost.is_none() {
+                document.note("For money, add --rates list (public list prices) or --rates FILE (your own).");
+            }
+            flags.advise(document);
+        })
+    }
+}
+
+impl Account {
+    pub fn run(self) -> Result<()> {
+        let Self { flags } = self;
+        let (source, input) = flags.read::<AccountingRequest>("events")?;
+        let rates = flags.pricing.load()?;
+        let (request, repriced) = match input {
+            Input::Run(run) => (normalize::to_events(&run, flags.one.options(), &rates)?, true),
+            Input::Request(mut request) if flags.pricing.replaces(request.rate_catalog.is_some(), &rates) => {
+                normalize::price_events(&mut request, &rates).with_context(|| source.name())?;
+                (request, true)
+            }
+            Input::Request(request) => (request, false),
+        };
+        let mut report = flags.server.run(&request).with_context(|| source.name())?;
+        if repriced {
+            attribute(&mut report.measurement_metrics, &rates);
+        }
+        flags.output.emit(&report, |document| flags.advise(document))
+    }
+}

@@ -1,0 +1,63 @@
+//! The command line. It reads files and flags, calls the libraries, and writes what they return.
+
+mod commands;
+mod documents;
+mod files;
+mod input;
+mod output;
+mod remote;
+mod study;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use commands::{compare, measure, normalize, operate, serve, usage};
+
+/// The profiler and regression gate for AI agents: what a run cost, where that went, and whether a change made it
+/// cheaper without making it worse.
+#[derive(Parser)]
+#[command(name = "turnscope", version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "Examples:
+  turnscope usage --rates list
+  turnscope analyze traces.json
+
+Exit status: 0 on success and 2 on an error. With --check: 0 within budget, 1 regression, 2 neither.";
+
+#[derive(Subcommand)]
+enum Command {
+    Usage(usage::Usage),
+    Normalize(normalize::Normalize),
+    Analyze(operate::Analyze),
+    Account(operate::Account),
+    Measure(measure::Measure),
+    Compare(compare::Compare),
+    /// Declare an experiment, record its trials, and judge it
+    #[command(subcommand, after_help = "Example:\n  turnscope study compare my-study --check")]
+    Study(study::Command),
+    Serve(serve::Serve),
+    Mcp(serve::Mcp),
+}
+
+fn main() -> ExitCode {
+    let done = |()| ExitCode::SUCCESS;
+    let outcome = match Cli::parse().command {
+        Command::Usage(command) => command.run().map(done),
+        Command::Normalize(command) => command.run().map(done),
+        Command::Analyze(command) => command.run().map(done),
+        Command::Account(command) => command.run().map(done),
+        Command::Measure(command) => command.run().map(done),
+        Command::Compare(command) => command.run(),
+        Command::Study(command) => command.run(),
+        Command::Serve(command) => command.run().map(done),
+        Command::Mcp(command) => command.run().map(done),
+    };
+    outcome.unwrap_or_else(|error| {
+        output::tell(&format!("error: {error:#}"));
+        ExitCode::from(2)
+    })
+}

@@ -1,0 +1,117 @@
+//! Where a result goes, and in what form.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde::Serialize;
+use turnscope_core::measurement::Verdict;
+use turnscope_render::{Document, Render, printable};
+
+use crate::files;
+
+#[derive(Args, Default)]
+#[command(next_help_heading = "Output")]
+pub struct Output {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Also write a file, in the form that its extension names: .json, .md, .csv, .html or .txt
+    #[arg(long, short, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+impl Output {
+    pub fn protect<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+        files::protect(self.output.as_deref(), inputs)
+    }
+
+    pub fn extension(&self) -> Option<String> {
+        self.output.as_ref()?.extension().map(|extension| extension.to_string_lossy().to_lowercase())
+    }
+
+    /// `advise` adds what only this command knows to the readable form on standard output, such as the next step.
+    pub fn emit<R: Render + Serialize>(&self, report: &R, advise: impl FnOnce(&mut Document)) -> Result<()> {
+        if let Some(path) = &self.output {
+            let bytes = match self.extension().as_deref() {
+                Some("md" | "markdown") => report.document().markdown().into_bytes(),
+                Some("csv") => report.sheet().csv(),
+                Some("txt") => anstream::adapter::strip_str(&report.document().terminal(None)).to_string().into_bytes(),
+                _ => files::pretty(report),
+            };
+            if is_standard_output(path) {
+                return print(&bytes);
+            }
+            files::write(path, &bytes)?;
+        }
+        if self.json {
+            return print(&files::pretty(report));
+        }
+        let mut document = report.document();
+        advise(&mut document);
+        show(&document)
+    }
+}
+
+fn is_standard_output(path: &Path) -> bool {
+    path == Path::new("-") || path == Path::new("/dev/stdout")
+}
+
+pub fn show(document: &Document) -> Result<()> {
+    let own = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
+    let width = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).or(own);
+    // `anstream` drops the styles for a pipe, a dumb terminal or NO_COLOR.
+    send(anstream::stdout().lock(), document.terminal(width.map(|width| width.max(20))).as_bytes())
+}
+
+/// JSON that is itself the result, to a file or else to standard output.
+pub fn deliver(path: Option<&Path>, value: &impl Serialize) -> Result<()> {
+    match path.filter(|path| !is_standard_output(path)) {
+        Some(path) => files::write(path, &files::pretty(value)),
+        None => print(&files::pretty(value)),
+    }
+}
+
+pub fn print(bytes: &[u8]) -> Result<()> {
+    send(io::stdout().lock(), bytes)
+}
+
+fn send(mut out: impl Write, bytes: &[u8]) -> Result<()> {
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+/// A message on standard error, which may quote a log.
+pub fn tell(message: &str) {
+    for line in message.lines() {
+        let _ = writeln!(io::stderr(), "{}", printable(line));
+    }
+}
+
+/// Text as one word of a command that the user may copy.
+pub fn quoted(text: impl AsRef<std::ffi::OsStr>) -> String {
+    shlex::try_quote(&printable(&text.as_ref().to_string_lossy())).map_or_else(|_| String::new(), Into::into)
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// Exit 0 within budget, 1 on a regression, and 2 when the evidence shows neither
+    #[arg(long)]
+    pub check: bool,
+}
+
+impl Check {
+    pub fn exit_code(&self, verdict: Verdict) -> ExitCode {
+        ExitCode::from(match verdict {
+            _ if !self.check => 0,
+            Verdict::WithinBudget => 0,
+            Verdict::Regression => 1,
+            Verdict::InsufficientEvidence => 2,
+        })
+    }
+}

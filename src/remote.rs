@@ -1,0 +1,71 @@
+//! Runs an operation here or, when the user names one, on a server.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use serde::Deserialize;
+use turnscope_core::request::{Invalid, Operation};
+
+const ATTEMPTS: u32 = 8;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
+
+#[derive(Args)]
+pub struct Server {
+    /// Send the normalized request to this TurnScope service instead of running it here
+    #[arg(long, value_name = "URL")]
+    pub server: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Refusal {
+    error: Invalid,
+}
+
+impl Server {
+    pub fn run<O: Operation>(&self, request: &O) -> Result<O::Report> {
+        let Some(origin) = &self.server else { return Ok(request.run()?) };
+        let url = format!("{}/api/v1/{}", origin.trim_end_matches('/'), O::ROUTE);
+        let reply = post(&url, &serde_json::to_vec(request)?).with_context(|| format!("--server {origin}"))?;
+        serde_json::from_slice(&reply).with_context(|| format!("{origin} did not answer with a TurnScope report"))
+    }
+}
+
+/// A client that follows no redirect, which could take the user's data to a host that they did not name.
+pub fn agent(url: &str) -> ureq::Agent {
+    let host = url.parse::<ureq::http::Uri>().ok().and_then(|uri| uri.host().map(String::from));
+    let is_local = matches!(host.as_deref(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    let config =
+        ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).timeout_global(Some(LONGEST_WAIT));
+    if is_local { config.proxy(None) } else { config }.build().into()
+}
+
+fn post(url: &str, body: &[u8]) -> Result<Vec<u8>> {
+    let agent = agent(url);
+    let mut attempts = 1;
+    loop {
+        let mut response = agent.post(url).content_type("application/json").send(body)?;
+        let status = response.status();
+        let delay = response.headers().get("retry-after").and_then(|value| retry_delay(value.to_str().ok()?));
+        let reply = response.body_mut().with_config().limit(256 << 20).read_to_vec()?;
+        match (status.as_u16(), delay) {
+            (200, _) => return Ok(reply),
+            (429 | 503, Some(delay)) if attempts < ATTEMPTS && delay <= LONGEST_WAIT => std::thread::sleep(delay),
+            _ => match serde_json::from_slice::<Refusal>(&reply) {
+                Ok(Refusal { error }) => bail!("{status}: {error}"),
+                Err(_) => {
+                    bail!("it answered {status}; give the origin of a TurnScope service, such as http://127.0.0.1:5152")
+                }
+            },
+        }
+        attempts += 1;
+    }
+}
+
+/// Retry-After holds seconds or a date.
+fn retry_delay(header: &str) -> Option<Duration> {
+    header.trim().parse().ok().map(Duration::from_secs).or_else(|| {
+        let date = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(header).ok()?;
+        Some(date.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
+    })
+}
