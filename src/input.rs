@@ -18,6 +18,9 @@ use turnscope_import::{Convention, Detail, FORMATS, Import, Options, Progress, S
 
 use crate::files;
 
+const NO_LOGS_REMEDY: &str = "Name a file or folder of agent logs, OpenTelemetry exports or evaluation results. If an agent \
+    keeps its logs elsewhere, set CLAUDE_CONFIG_DIR, CODEX_HOME, GEMINI_CLI_HOME or OPENCODE_DB.";
+
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Reading")]
 pub struct Reading {
@@ -82,8 +85,9 @@ impl Reading {
         let options = self.options(detail);
         let import = with_progress(&options.progress, || turnscope_import::import(sources, &options))?;
         let names = || sources.iter().map(Source::name).join(", ");
-        if import.files == 0 && import.runs.is_empty() {
-            bail!("no logs or exports were found in {}; docs/sources.md lists what TurnScope reads", names());
+        if import.files() == 0 && import.runs.is_empty() {
+            let (places, remedy) = (listing(sources.iter().map(Source::name)), NO_LOGS_REMEDY);
+            bail!("no logs were found. TurnScope looked in:\n{places}\n{remedy}");
         }
         if import.runs.is_empty() && !import.choices.is_empty() {
             bail!(
@@ -96,7 +100,11 @@ impl Reading {
     }
 }
 
+/// The inputs, or without any, the places where the coding agents keep their logs.
 pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Source>> {
+    if paths.is_empty() {
+        return Ok(turnscope_import::usual_places().into_iter().map(Source::file).collect());
+    }
     paths.iter().map(|path| files::open(path)).collect()
 }
 

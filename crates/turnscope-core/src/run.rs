@@ -224,6 +224,24 @@ impl Call {
         }
     }
 
+    /// Takes the counts of another copy of this call, if they are fuller: a final output beats a provisional one of
+    /// its size, and a larger beats a smaller.
+    pub fn absorb(&mut self, copy: &Self) {
+        let is_final = !self.tokens.provisional && self.tokens.output.is_some();
+        if (copy.tokens.output, !copy.tokens.provisional, copy.tokens.input)
+            > (self.tokens.output, !self.tokens.provisional, self.tokens.input)
+        {
+            self.tokens = Tokens { provisional: copy.tokens.provisional && !is_final, ..copy.tokens };
+            (self.hour_write, self.web_searches) = (copy.hour_write, copy.web_searches);
+            self.claimed_usd = copy.claimed_usd.or(self.claimed_usd);
+            if copy.setting.service_tier != self.setting.service_tier {
+                self.setting = copy.setting.clone();
+            }
+        } else if copy.tokens.output.is_some() {
+            self.tokens.provisional &= copy.tokens.provisional;
+        }
+    }
+
     /// How many model calls this is known to be.
     pub fn count(&self) -> u64 {
         self.lump.map_or(1, u64::from)

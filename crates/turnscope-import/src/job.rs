@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
-use turnscope_core::run::{Diagnostic, DiagnosticKind};
+use turnscope_core::run::{Diagnostic, DiagnosticKind, Name};
 
 use crate::{Choice, Options, Source};
 
@@ -39,7 +39,7 @@ impl From<serde_json::Error> for Fault {
     }
 }
 
-/// How far an import has come, in bytes of whole files. Another thread may watch it.
+/// How far an import has come, in bytes. Another thread may watch it.
 #[derive(Default)]
 pub struct Progress {
     pub done: AtomicU64,
@@ -57,6 +57,7 @@ pub struct Notes {
     /// The files that gave nothing at all.
     pub lost: Vec<(Source, Fault)>,
     pub choices: Vec<Choice>,
+    pub origins: Vec<(Name, Source)>,
 }
 
 impl<'a> Job<'a> {
@@ -79,13 +80,22 @@ impl<'a> Job<'a> {
     }
 
     /// Lists a record that may have held usage. The importer marks its run as damaged.
-    pub fn unreadable(&self, source: &Source, Fault { line, message }: Fault) {
-        let diagnostic = Diagnostic { kind: DiagnosticKind::Unreadable, file: Some(source.name()), line, message };
+    pub fn unreadable(&self, source: &Source, fault: Fault) {
+        self.remark(DiagnosticKind::Unreadable, source, fault);
+    }
+
+    pub fn remark(&self, kind: DiagnosticKind, source: &Source, Fault { line, message }: Fault) {
+        let diagnostic = Diagnostic { kind, file: Some(source.name()), line, message };
         self.note(|notes| notes.diagnostics.push(diagnostic));
     }
 
     pub fn report(&self, kind: DiagnosticKind, message: String) {
         self.note(|notes| notes.diagnostics.push(Diagnostic { kind, file: None, line: None, message }));
+    }
+
+    /// Notes that a file holds part of a run.
+    pub fn trace_origin(&self, run: &Name, source: Source) {
+        self.note(|notes| notes.origins.push((run.clone(), source)));
     }
 
     pub fn offer(&self, choices: Vec<Choice>) {

@@ -2,19 +2,24 @@
 //!
 //! Damage is ordinary here: an import gives what it could read, together with what it could not.
 
+#[macro_use]
+mod read;
+
+mod agents;
 mod discover;
 mod job;
 mod otlp;
 mod provider;
-mod read;
 mod requests;
 mod tools;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use turnscope_core::run::{Assumptions, Damage, Diagnostic, Run};
+use turnscope_core::run::{Assumptions, Damage, Diagnostic, DiagnosticKind, Name, Run};
 
 pub use discover::recognise;
 pub use job::Progress;
@@ -24,19 +29,35 @@ use read::glimpse::Glimpse;
 pub use read::source::Source;
 
 /// Every importer. The first to recognise a file reads it.
-pub static FORMATS: &[Format] = &[otlp::FORMAT, requests::TRACE, requests::EVENTS];
+pub static FORMATS: &[Format] = &[
+    otlp::FORMAT,
+    agents::claude::FORMAT,
+    agents::codex::FORMAT,
+    agents::gemini::FORMAT,
+    agents::opencode::FORMAT,
+    requests::TRACE,
+    requests::EVENTS,
+];
 
 pub struct Format {
     pub name: &'static str,
     recognises: fn(&Clue) -> bool,
     /// Takes all of the format's files at once, since they may repeat each other's calls.
     import: fn(&[Source], &Job) -> Vec<Run>,
+    /// Where the producer keeps its logs, given the home folder.
+    places: fn(&Path) -> Vec<PathBuf>,
+}
+
+/// Where the coding agents keep their logs, whether or not they are installed.
+pub fn usual_places() -> Vec<PathBuf> {
+    let home = std::env::home_dir().unwrap_or_default();
+    FORMATS.iter().flat_map(|format| (format.places)(&home)).collect()
 }
 
 /// What a format is recognised by.
 enum Clue<'a> {
     /// The start of the file, after decompression.
-    Bytes(&'a [u8]),
+    Bytes(&'a [u8], &'a Source),
     /// One of the file's first JSON records.
     Record(&'a Glimpse),
 }
@@ -76,14 +97,14 @@ impl Default for Options {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Import {
     pub runs: Vec<Run>,
     pub diagnostics: Vec<Diagnostic>,
     /// The traces and services that a [`Selection`] can choose among.
     pub choices: Vec<Choice>,
-    /// How many files were recognised as logs.
-    pub files: usize,
+    logs: Vec<discover::Log>,
+    origins: Vec<(Name, Source)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -122,19 +143,52 @@ impl Error {
 /// Reads files and folders. A named file that gives nothing is an error; any other damage is a diagnostic.
 pub fn import(inputs: &[Source], options: &Options) -> Result<Import, Error> {
     let job = Job::new(options);
-    let logs = discover::discover(inputs, &job)?;
-    options.progress.total.fetch_add(logs.iter().map(|(_, source)| source.size).sum(), Ordering::Relaxed);
-    let files = logs.len();
-    let mut by_format = logs.into_iter().map(|(format, source)| (format.name, source)).into_group_map();
+    read(discover::discover(inputs, &job)?, &job)
+}
+
+impl Import {
+    /// Reads one of the runs again in full detail, from its own files alone.
+    pub fn in_full(&self, run: &Run, options: &Options) -> Result<Run, Error> {
+        let own: HashSet<_> =
+            self.origins.iter().filter(|(id, _)| *id == run.id).map(|(_, source)| &source.path).collect();
+        let traced: HashSet<_> = self.origins.iter().map(|(_, source)| &source.path).collect();
+        // Where an importer does not say which file holds which run, any of its files may.
+        let is_needed = |path| if own.is_empty() { !traced.contains(path) } else { own.contains(path) };
+        let logs = self.logs.iter().filter(|(_, source)| is_needed(&source.path)).cloned().collect();
+        let again = read(logs, &Job::new(&Options { detail: Detail::Full, ..options.clone() }))?;
+        let mut full = again
+            .runs
+            .into_iter()
+            .find(|found| (&found.id, &found.agent) == (&run.id, &run.agent))
+            .unwrap_or_else(|| run.clone());
+        // Without the other files, a fork would keep the calls that it copied, and miss their fuller counts.
+        let made: HashMap<_, _> = run.calls().map(|call| (&call.id, call)).collect();
+        for thread in &mut full.threads {
+            thread.calls.retain_mut(|call| made.get(&call.id).map(|counted| call.absorb(counted)).is_some());
+        }
+        full.threads.retain(|thread| !thread.calls.is_empty());
+        Ok(Run { refusals: run.refusals.clone(), damage: run.damage.clone(), ..full })
+    }
+
+    /// How many files were recognised as logs.
+    pub fn files(&self) -> usize {
+        self.logs.len()
+    }
+}
+
+fn read(logs: Vec<discover::Log>, job: &Job) -> Result<Import, Error> {
+    job.options.progress.total.fetch_add(logs.iter().map(|(_, source)| source.size).sum(), Ordering::Relaxed);
     let mut runs = Vec::new();
     for format in FORMATS {
-        if let Some(sources) = by_format.remove(format.name) {
-            runs.extend((format.import)(&sources, &job));
+        let sources: Vec<_> =
+            logs.iter().filter(|(own, _)| own.name == format.name).map(|(_, source)| source.clone()).collect();
+        if !sources.is_empty() {
+            runs = join_sources(runs, (format.import)(&sources, job), job);
         }
     }
     let mut notes = job.take_notes();
     for (source, fault) in notes.lost.drain(..).sorted_by(|a, b| a.0.path.cmp(&b.0.path)) {
-        if inputs.iter().any(|input| input.path == source.path) {
+        if source.is_named {
             return Err(Error::unreadable(&source, fault));
         }
         runs.push(Run {
@@ -146,8 +200,30 @@ pub fn import(inputs: &[Source], options: &Options) -> Result<Import, Error> {
         job.unreadable(&source, fault);
     }
     for call in runs.iter_mut().flat_map(|run| &mut run.threads).flat_map(|thread| &mut thread.calls) {
-        options.assumptions.apply(call);
+        job.options.assumptions.apply(call);
     }
     let diagnostics = notes.diagnostics.into_iter().chain(job.take_notes().diagnostics).sorted().dedup().collect();
-    Ok(Import { runs, diagnostics, choices: notes.choices, files })
+    Ok(Import { runs, diagnostics, choices: notes.choices, logs, origins: notes.origins })
+}
+
+/// An agent's session log and its telemetry record the same calls under other ids. Of the two, the one with more counts.
+fn join_sources(mut earlier: Vec<Run>, later: Vec<Run>, job: &Job) -> Vec<Run> {
+    let sessions =
+        earlier.iter().enumerate().filter(|(_, run)| run.agent.starts_with(later.first().map_or("", |run| &run.agent)));
+    let sessions: HashMap<_, _> = sessions.map(|(position, run)| (run.id.clone(), position)).collect();
+    let mut replaced = HashSet::default();
+    for run in later {
+        let ids = run.threads.iter().map(|thread| &thread.id).chain([&run.id]);
+        let twins: HashSet<_> = ids.filter_map(|id| sessions.get(id).copied()).collect();
+        if !twins.is_empty() {
+            let message =
+                "a session is in both a log and an OpenTelemetry export; only the one with more calls is counted";
+            job.report(DiagnosticKind::Note, message.into());
+        }
+        if twins.iter().map(|&twin| earlier[twin].calls().count()).sum::<usize>() <= run.calls().count() {
+            replaced.extend(twins);
+            earlier.push(run);
+        }
+    }
+    earlier.into_iter().enumerate().filter(|(position, _)| !replaced.contains(position)).map(|(_, run)| run).collect()
 }

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use compact_str::CompactString;
-use serde::Deserialize;
 use turnscope_core::run::{Action, Name, ToolResult, ToolUse};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -31,7 +30,7 @@ const TARGETS: [&str; 14] = [
 const REMARKS: [&str; 2] = ["description", "justification"];
 const LONGEST_TARGET: usize = 200;
 /// An image's bytes say nothing of its tokens. When growth is shared out, it weighs as much as this much text.
-const IMAGE_BYTES: u64 = 6000;
+pub const IMAGE_BYTES: u64 = 6000;
 
 pub fn hash(text: &str) -> u64 {
     xxh3_64(text.as_bytes())
@@ -95,7 +94,38 @@ fn action(name: &str) -> Action {
     own_name.split(['_', '-', '.']).find_map(verb).unwrap_or(Action::Other)
 }
 
-/// The size and hash of some content: a string, a list of blocks, or any other JSON.
+/// The size of some content as the model got it: a string, a list of blocks, or any other JSON.
+pub fn size(content: Loose) -> u64 {
+    loose_struct! { struct Block { #[serde(rename = "type")] kind, text } }
+    let Some(blocks) = content.0.starts_with('[').then(|| content.parse::<Vec<Block>>()).flatten() else {
+        return decoded_size(if content.0.starts_with('"') { content.word() } else { content.0 });
+    };
+    let sizes = blocks.iter().map(|block| match block.text.is_present() {
+        true => Some(decoded_size(block.text.word())),
+        false => block.kind.0.contains("image").then_some(IMAGE_BYTES),
+    });
+    sizes.sum::<Option<u64>>().unwrap_or(content.0.len() as u64)
+}
+
+/// Measures the inside of a JSON string without decoding it.
+fn decoded_size(text: &str) -> u64 {
+    let (mut saved, mut next_escape) = (0, 0);
+    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
+        if at < next_escape {
+            continue;
+        }
+        next_escape = at + 2;
+        saved +=
+            match text.get(at + 1..at + 6).and_then(|escape| u32::from_str_radix(escape.strip_prefix('u')?, 16).ok()) {
+                // Each half of a surrogate pair stands for two of the character's four bytes.
+                Some(code) => 6 - char::from_u32(code).map_or(2, char::len_utf8),
+                None => 1,
+            };
+    }
+    text.len().saturating_sub(saved) as u64
+}
+
+/// The size and hash of a result.
 #[derive(Clone, Copy, Default)]
 pub struct Measured {
     pub bytes: u64,
@@ -104,43 +134,7 @@ pub struct Measured {
 
 impl Measured {
     pub fn of(content: Loose) -> Self {
-        #[derive(Deserialize)]
-        struct Block<'a> {
-            #[serde(default, borrow, rename = "type")]
-            kind: Loose<'a>,
-            #[serde(default, borrow)]
-            text: Loose<'a>,
-        }
-        let Some(blocks) = content.0.starts_with('[').then(|| content.parse::<Vec<Block>>()).flatten() else {
-            return Self::of_escaped(
-                content.0.strip_prefix('"').and_then(|text| text.strip_suffix('"')).unwrap_or(content.0),
-            );
-        };
-        let sizes = blocks.iter().map(|block| match block.text.is_present() {
-            true => Some(Self::of(block.text).bytes),
-            false => block.kind.0.contains("image").then_some(IMAGE_BYTES),
-        });
-        Self { bytes: sizes.sum::<Option<u64>>().unwrap_or(content.0.len() as u64), hash: hash(content.0) }
-    }
-
-    /// Measures the inside of a JSON string without decoding it.
-    pub fn of_escaped(text: &str) -> Self {
-        let (mut saved, mut next_escape) = (0, 0);
-        for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
-            if at < next_escape {
-                continue;
-            }
-            next_escape = at + 2;
-            saved += match text
-                .get(at + 1..at + 6)
-                .and_then(|escape| u32::from_str_radix(escape.strip_prefix('u')?, 16).ok())
-            {
-                // Each half of a surrogate pair stands for two of the character's four bytes.
-                Some(code) => 6 - char::from_u32(code).map_or(2, char::len_utf8),
-                None => 1,
-            };
-        }
-        Self { bytes: text.len().saturating_sub(saved) as u64, hash: hash(text) }
+        Self { bytes: size(content), hash: hash(content.0) }
     }
 
     pub fn of_text(text: &str) -> Self {
@@ -160,7 +154,7 @@ mod tests {
     fn size_is_that_of_the_decoded_text() {
         for json in [r#""a\n\"b\"\\n""#, r#""\u00e9\u4efb\ud83d\ude00""#, r#""é任😀""#] {
             let text: String = serde_json::from_str(json).unwrap();
-            assert_eq!(Measured::of(Loose(json)).bytes, text.len() as u64, "{json}");
+            assert_eq!(size(Loose(json)), text.len() as u64, "{json}");
         }
     }
 

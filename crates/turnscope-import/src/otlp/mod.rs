@@ -28,7 +28,7 @@ use crate::{Clue, Detail, Fault, Format, Job, Source};
 pub use attributes::TABLE_JSON as ATTRIBUTE_TABLE;
 use attributes::{Attribute, Attributes, find};
 
-pub const FORMAT: Format = Format { name: "otlp", recognises, import };
+pub const FORMAT: Format = Format { name: "otlp", recognises, import, places: |_| Vec::new() };
 
 /// Narrows an export to one accounting source.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -168,7 +168,7 @@ fn is_console_span(record: &Glimpse) -> bool {
 
 fn recognises(clue: &Clue) -> bool {
     match clue {
-        Clue::Bytes(head) => protobuf::recognises(head),
+        Clue::Bytes(head, _) => protobuf::recognises(head),
         Clue::Record(record) => is_request(record) || is_console_span(record),
     }
 }
@@ -247,7 +247,7 @@ fn read_lines(source: &Source, job: &Job, batch: &mut Batch) -> io::Result<()> {
             requests().err().filter(|error| !(line.is_unfinished && error.kind() == io::ErrorKind::UnexpectedEof));
         Some((part, fault))
     };
-    lines::read(source, job.options.part_bytes, parse, |number, (part, fault)| {
+    lines::read(source, job.options, parse, |number, (part, fault)| {
         batch.absorb(part);
         if let Some(error) = fault {
             batch.damaged = true;

@@ -3,11 +3,13 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
 
 use super::source::{Opened, Source};
 use super::{RECORD_LIMIT, too_large};
+use crate::Options;
 
 /// Small enough to stay in the processor's cache.
 const BUFFER: usize = 128 << 10;
@@ -26,14 +28,14 @@ pub struct Line<'a> {
 }
 
 /// Passes each line to `parse`, and what that returns to `take`, in the file's order and with its line number.
-/// A file larger than `part` bytes is shared out in parts of that size.
+/// A large file is shared out in parts.
 pub fn read<T: Send>(
     source: &Source,
-    part: u64,
+    options: &Options,
     parse: impl Fn(Line) -> Option<T> + Sync,
     mut take: impl FnMut(u64, T),
 ) -> io::Result<()> {
-    let opened = source.open()?;
+    let (opened, part) = (source.open()?, options.part_bytes);
     let length = match &opened {
         Opened::Plain(file) => file.metadata()?.len(),
         Opened::Decoded(_) => 0,
@@ -43,6 +45,7 @@ pub fn read<T: Send>(
     }
     let starts: Vec<_> = (0..length).step_by(part as usize).collect();
     let mut lines_before = 0;
+    let mut shown = Shown(&options.progress.done, 0);
     // A few parts at a time, so that parsed records never pile up.
     for wave in starts.chunks(8 * rayon::current_num_threads()) {
         let read_part = |&start: &u64| {
@@ -57,9 +60,26 @@ pub fn read<T: Send>(
             let (records, lines) = part?;
             records.into_iter().for_each(|(number, record)| take(lines_before + number, record));
             lines_before += lines?;
+            shown.add(options.part_bytes);
         }
     }
     Ok(())
+}
+
+/// Progress within a file. It is taken back at the end, when the whole file is counted.
+struct Shown<'a>(&'a AtomicU64, u64);
+
+impl Shown<'_> {
+    fn add(&mut self, bytes: u64) {
+        self.0.fetch_add(bytes, Ordering::Relaxed);
+        self.1 += bytes;
+    }
+}
+
+impl Drop for Shown<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
+    }
 }
 
 /// Handles the lines that begin within `range`, and returns how many there were.
@@ -81,32 +101,26 @@ fn scan<T>(
             take(number, record);
         }
     };
+    // The line that the reader stands in belongs to the part before.
+    let mut is_own = range.start == 0;
     'reading: while offset < range.end {
         let fresh = reader.read(&mut buffer[filled..])?;
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &buffer[filled..filled + fresh]).map(|found| filled + found) {
-            if offset + start as u64 >= range.end {
-                break 'reading;
-            }
-            if offset + start as u64 >= range.start {
+            if std::mem::replace(&mut is_own, true) {
                 handle(&buffer[start..end], false);
             }
             start = end + 1;
+            if offset + start as u64 >= range.end {
+                break 'reading;
+            }
         }
         filled += fresh;
-        if offset + (start as u64) < range.start {
-            // This line began in an earlier part, which reads all of it.
-            if fresh == 0 || offset + filled as u64 >= range.end {
-                break;
-            }
-            filled = 0;
-            offset += fresh as u64;
-            continue;
-        }
         if fresh == 0 {
             handle(&buffer[..filled], true);
             break;
         }
+        let start = if is_own { start } else { filled };
         buffer.copy_within(start..filled, 0);
         (offset, filled) = (offset + start as u64, filled - start);
         if filled == buffer.len() {
@@ -141,11 +155,25 @@ mod tests {
             (6, long.len() + 1, false),
             (7, 1, true),
         ];
-        for part in [97, 1000, BUFFER as u64, long.len() as u64 + 8, text.len() as u64 - 1, u64::MAX] {
+        for part in [
+            97,
+            1000,
+            BUFFER as u64,
+            3 * BUFFER as u64 / 2,
+            2 * BUFFER as u64,
+            long.len() as u64 + 8,
+            text.len() as u64 - 1,
+            u64::MAX,
+        ] {
             let mut lines = Vec::new();
             let parse = |line: Line| Some((line.bytes.len(), line.is_unfinished));
-            read(&source, part, parse, |number, (length, unfinished)| lines.push((number, length, unfinished)))
-                .unwrap();
+            read(
+                &source,
+                &Options { part_bytes: part, ..Options::default() },
+                parse,
+                |number, (length, unfinished)| lines.push((number, length, unfinished)),
+            )
+            .unwrap();
             assert_eq!(lines, expected, "parts of {part}");
         }
     }

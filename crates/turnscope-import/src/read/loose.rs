@@ -7,6 +7,24 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use turnscope_core::request::TokenCount;
 
+/// A struct in which every field may be absent, and every field before the `;` is [`Loose`].
+macro_rules! loose_struct {
+    (
+        $(#[$meta:meta])*
+        struct $name:ident $(<$generic:ident>)? {
+            $($(#[$loose_meta:meta])* $loose:ident),* $(; $($(#[$typed_meta:meta])* $typed:ident: $type:ty),+)?
+        }
+    ) => {
+        #[derive(Default, serde::Deserialize)]
+        #[serde(default)]
+        $(#[$meta])*
+        struct $name<'a $(, $generic: Default)?> {
+            $(#[serde(borrow)] $(#[$loose_meta])* $loose: $crate::read::loose::Loose<'a>,)*
+            $($(#[serde(borrow)] $(#[$typed_meta])* $typed: $type,)+)?
+        }
+    };
+}
+
 /// The JSON text of a value. It is empty when the field is absent.
 #[derive(Clone, Copy, Default)]
 pub struct Loose<'a>(pub &'a str);
@@ -24,6 +42,11 @@ impl<'a> Loose<'a> {
 
     pub fn is_true(self) -> bool {
         self.0 == "true"
+    }
+
+    /// A fixed word such as a record's type, which needs no decoding. Anything else is empty.
+    pub fn word(self) -> &'a str {
+        self.0.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or_default()
     }
 
     /// The text, unless it is empty.

@@ -2,6 +2,7 @@
 
 pub mod glimpse;
 pub mod lines;
+#[macro_use]
 pub mod loose;
 pub mod source;
 pub mod stream;

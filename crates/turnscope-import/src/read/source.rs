@@ -18,6 +18,10 @@ pub struct Source {
     pub path: PathBuf,
     /// On disk, when it was found.
     pub size: u64,
+    /// The user named this very file, so it is an error if it gives nothing.
+    pub(crate) is_named: bool,
+    /// Its first record runs over several lines, or its records are gathered in an array.
+    pub(crate) is_indented: bool,
     /// Keeps a pipe's private copy, and says what to call it.
     spool: Option<Arc<(TempPath, String)>>,
 }
@@ -30,15 +34,17 @@ impl Source {
         } else if path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
             (Box::new(File::open(path)?), path.display().to_string())
         } else {
-            return path.metadata().map(|found| Self { size: found.len(), ..Self::file(path.into()) });
+            return path.metadata().map(|found| Self { size: found.len(), is_named: true, ..Self::file(path.into()) });
         };
         let mut copy = tempfile::NamedTempFile::new()?;
         let size = io::copy(&mut pipe, &mut copy)?;
-        Ok(Self { path: copy.path().into(), size, spool: Some(Arc::new((copy.into_temp_path(), name))) })
+        let copy = Arc::new((copy.into_temp_path(), name));
+        Ok(Self { size, is_named: true, spool: Some(copy.clone()), ..Self::file(copy.0.to_path_buf()) })
     }
 
-    pub(crate) fn file(path: PathBuf) -> Self {
-        Self { path, size: 0, spool: None }
+    /// A file or folder that may or may not hold logs.
+    pub fn file(path: PathBuf) -> Self {
+        Self { path, size: 0, is_named: false, is_indented: false, spool: None }
     }
 
     pub(crate) fn measure(&mut self) {

@@ -16,7 +16,8 @@ pub struct JsonStream<'a> {
     reader: Option<&'a mut dyn Read>,
     buffer: Cow<'a, [u8]>,
     position: usize,
-    lines_dropped: u64,
+    /// A place in the buffer, and the number of its line.
+    counted: (usize, u64),
 }
 
 /// Parses the value at the start of `json`, and says how many bytes it took.
@@ -32,11 +33,14 @@ impl<'a> JsonStream<'a> {
     }
 
     pub fn of(json: &'a [u8]) -> Self {
-        Self { reader: None, buffer: json.into(), position: 0, lines_dropped: 0 }
+        Self { reader: None, buffer: json.into(), position: 0, counted: (0, 1) }
     }
 
-    pub fn line(&self) -> u64 {
-        self.lines_dropped + memchr::memchr_iter(b'\n', &self.buffer[..self.position]).count() as u64 + 1
+    pub fn line(&mut self) -> u64 {
+        let (from, line) = self.counted;
+        self.counted =
+            (self.position, line + memchr::memchr_iter(b'\n', &self.buffer[from..self.position]).count() as u64);
+        self.counted.1
     }
 
     /// The next byte that is not white space.
@@ -97,7 +101,7 @@ impl<'a> JsonStream<'a> {
                 continue;
             }
             let (value, taken) = parsed.map_err(|error| {
-                self.lines_dropped += error.line().saturating_sub(1) as u64;
+                self.counted.1 += error.line().saturating_sub(1) as u64;
                 let kind = if error.is_eof() { io::ErrorKind::UnexpectedEof } else { io::ErrorKind::InvalidData };
                 // serde counts lines from the start of the value, which would mislead.
                 let message = error.to_string();
@@ -133,11 +137,11 @@ impl<'a> JsonStream<'a> {
 
     /// Drops what was read and adds more, at least doubling what is left. False if the input has ended.
     fn refill(&mut self) -> io::Result<bool> {
-        let lines = self.line() - 1;
+        let line = self.line();
         let Some(reader) = &mut self.reader else { return Ok(false) };
         let buffer = self.buffer.to_mut();
         buffer.drain(..self.position);
-        (self.position, self.lines_dropped) = (0, lines);
+        (self.position, self.counted) = (0, (0, line));
         if buffer.len() >= RECORD_LIMIT {
             return Err(too_large());
         }

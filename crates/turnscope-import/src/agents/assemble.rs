@@ -1,0 +1,108 @@
+//! From threads in files to runs, with each call in the run that made it, whatever the order of the files.
+
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+
+use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
+use turnscope_core::run::{Name, Run};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::ThreadLog;
+use crate::Job;
+
+pub fn assemble(mut logs: Vec<ThreadLog>, agent: &str, leaves_out: &'static str, job: &Job) -> Vec<Run> {
+    // A fork that keeps its parent's times begins at the same moment, but it ends later.
+    let end = |log: &ThreadLog| (log.thread.calls.last().and_then(|call| call.at_ms), log.thread.calls.len());
+    logs.sort_by_cached_key(|log| (log.began_ms.is_none(), log.began_ms, end(log), log.thread.id.clone()));
+    drop_copies(&mut logs);
+
+    let parents: HashMap<Name, Name> =
+        logs.iter().filter_map(|log| Some((log.thread.id.clone(), log.parent.clone()?))).collect();
+    let mut roots = Roots { parents, known: HashMap::default() };
+    let (agent, mut refused) = (Name::from(agent), HashSet::default());
+    let mut runs: BTreeMap<Name, Run> = BTreeMap::new();
+    for log in logs.into_iter().sorted_by_key(|log| log.parent.is_some()) {
+        let id = log.parent.as_ref().map_or_else(|| log.thread.id.clone(), |parent| roots.of(parent));
+        log.source.into_iter().for_each(|source| job.trace_origin(&id, source));
+        let run = runs.entry(id.clone()).or_insert_with(|| Run {
+            id,
+            agent: agent.clone(),
+            leaves_out: Some(leaves_out),
+            ..Run::default()
+        });
+        run.project = run.project.take().or(log.project);
+        run.refusals.extend(log.refusals.into_iter().filter(|refusal| refused.insert(refusal.id.clone())));
+        run.damage.extend(log.damage);
+        run.threads.extend(Some(log.thread).filter(|thread| !thread.calls.is_empty()));
+    }
+    let runs =
+        runs.into_values().filter(|run| !(run.threads.is_empty() && run.refusals.is_empty() && run.damage.is_empty()));
+    runs.map(join_threads).collect()
+}
+
+/// Keeps each call in the first log that does not call it a copy, or else the first that has it, with its fullest counts.
+fn drop_copies(logs: &mut [ThreadLog]) {
+    let capacity = logs.iter().map(|log| log.thread.calls.len()).sum();
+    // 128 bits stand for an id, which saves copying each one.
+    let mut owners: HashMap<[u8; 16], (u32, u32)> = HashMap::with_capacity_and_hasher(capacity, Default::default());
+    let mut dropped = vec![Vec::new(); logs.len()];
+    for copies_turn in [false, true] {
+        for index in 0..logs.len() {
+            for position in 0..logs[index].thread.calls.len() {
+                if logs[index].copies.binary_search(&position).is_ok() != copies_turn {
+                    continue;
+                }
+                match owners.entry(xxh3_128(logs[index].thread.calls[position].id.as_bytes()).to_ne_bytes()) {
+                    Entry::Vacant(unclaimed) => drop(unclaimed.insert((index as u32, position as u32))),
+                    Entry::Occupied(claimed) => {
+                        // One log never holds an id twice.
+                        let (owner, original) = *claimed.get();
+                        if let Ok([owner, log]) = logs.get_disjoint_mut([owner as usize, index]) {
+                            owner.thread.calls[original as usize].absorb(&log.thread.calls[position]);
+                        }
+                        dropped[index].push(position);
+                    }
+                }
+            }
+        }
+    }
+    for (log, mut dropped) in logs.iter_mut().zip(dropped).filter(|(_, dropped)| !dropped.is_empty()) {
+        dropped.sort_unstable();
+        let mut positions = 0..;
+        log.thread.calls.retain(|_| positions.next().is_some_and(|position| dropped.binary_search(&position).is_err()));
+    }
+}
+
+struct Roots {
+    parents: HashMap<Name, Name>,
+    known: HashMap<Name, Name>,
+}
+
+impl Roots {
+    /// Remembers every thread on the way, so a deep tree is climbed once. A cycle ends where it closes.
+    fn of(&mut self, thread: &Name) -> Name {
+        let (mut path, mut top) = (Vec::new(), thread.clone());
+        while let Some(parent) = self.parents.remove(&top) {
+            path.push(std::mem::replace(&mut top, parent));
+        }
+        let root = self.known.get(&top).unwrap_or(&top).clone();
+        self.known.extend(path.into_iter().map(|thread| (thread, root.clone())));
+        root
+    }
+}
+
+/// One thread may lie in several files. The main thread comes first, and the others in the order that they began.
+fn join_threads(mut run: Run) -> Run {
+    run.threads.sort_by(|a, b| (a.subagent.is_some(), &a.id).cmp(&(b.subagent.is_some(), &b.id)));
+    run.threads.dedup_by(|later, first| {
+        let is_same = (later.subagent.is_some(), &later.id) == (first.subagent.is_some(), &first.id);
+        if is_same {
+            first.calls.append(&mut later.calls);
+            first.calls.sort_by_key(|call| call.at_ms);
+        }
+        is_same
+    });
+    run.threads.sort_by_key(|thread| (thread.subagent.is_some(), thread.calls[0].at_ms));
+    run
+}

@@ -1,0 +1,188 @@
+//! Claude Code. A call is its `message.id`, in however many lines and files.
+
+mod record;
+mod requests;
+
+use std::path::{Path, PathBuf};
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+use turnscope_core::pricing::Tokens;
+use turnscope_core::run::{Call, Name, Refusal};
+
+use super::line_log::{Marks, marks, read_all};
+use super::{LineLog, ThreadLog, assemble};
+use crate::{Clue, Detail, Format, Source};
+use record::{Bill, Record, Reply, What};
+use requests::Requests;
+
+const LEAVES_OUT: &str = "Claude Code before 2.1 does not log compaction calls or small helper calls.";
+const PROVIDER: &str = "anthropic";
+
+pub const FORMAT: Format = Format {
+    name: "claude-code",
+    recognises: |clue| {
+        matches!(clue, Clue::Record(record) if record.kind.is_some()
+            && (record.has_any(&["sessionId", "leafUuid"]) || (record.has("message") && record.has_any(&["uuid", "session_id", "requestId"]))
+                || (record.kind.as_deref() == Some("assistant") && record.has("message"))))
+    },
+    import: |sources, job| assemble(read_all::<Log>(sources, job), FORMAT.name, LEAVES_OUT, job),
+    places,
+};
+
+fn places(home: &Path) -> Vec<PathBuf> {
+    let roots = match std::env::var("CLAUDE_CONFIG_DIR").ok().filter(|named| !named.is_empty()) {
+        Some(named) if !Path::new(&named).is_dir() => named.split(',').map(|root| root.trim().into()).collect(),
+        Some(named) => vec![named.into()],
+        None => vec![home.join(".claude"), home.join(".config").join("claude")],
+    };
+    roots.into_iter().map(|root: PathBuf| root.join("projects")).collect()
+}
+
+/// One file. Early versions wrote subagents, and other sessions' history, into a session's own file.
+struct Log {
+    detail: Detail,
+    threads: Vec<ThreadLog>,
+    positions: HashMap<(CompactString, Option<CompactString>), usize>,
+    /// The latest record's session and subagent, and that thread's position.
+    latest: (CompactString, Option<CompactString>, Option<usize>),
+    began_ms: Option<i64>,
+    requests: Requests,
+    sent_models: HashMap<CompactString, Option<CompactString>>,
+}
+
+impl LineLog for Log {
+    type Record = Record;
+    const USAGE_TYPES: &[&str] = &["assistant"];
+
+    fn marks() -> &'static aho_corasick::AhoCorasick {
+        static MARKS: Marks =
+            Marks::new(|| marks(&["\"assistant\"", "\"api_error\"", "\"api-request\"", "\"model_call\""]));
+        &MARKS
+    }
+
+    fn new(source: &Source, detail: Detail) -> Self {
+        let (positions, requests, sent_models) = Default::default();
+        Self {
+            detail,
+            threads: Vec::new(),
+            positions,
+            latest: (source.stem().into(), None, None),
+            began_ms: None,
+            requests,
+            sent_models,
+        }
+    }
+
+    fn parse(line: &str, detail: Detail) -> serde_json::Result<Record> {
+        record::parse(line, detail)
+    }
+
+    fn take(&mut self, Record { session, agent, cwd, branch, at_ms, what }: Record) {
+        self.began_ms = self.began_ms.or(at_ms);
+        let session = session.unwrap_or_else(|| self.latest.0.clone());
+        // Calls outside the conversation are filed as if a subagent had made them.
+        let agent = agent.filter(|_| !matches!(what, What::Came(..) | What::Sent(..)));
+        if (&session, &agent) != (&self.latest.0, &self.latest.1) {
+            self.latest = (session, agent, None);
+        }
+        let position = self.current_position();
+        let (log, branch) = (&mut self.threads[position], branch.as_deref());
+        log.project = log.project.take().or_else(|| cwd.map(|cwd| cwd.as_str().into()));
+        match what {
+            What::Reply(reply) => add_reply(log, &mut self.requests, *reply, at_ms, branch),
+            What::Failure(id, status) => {
+                let model = log.thread.calls.last().and_then(|call| call.setting.model.clone());
+                let setting = log.setting(PROVIDER, model.as_deref(), None, branch);
+                match status {
+                    Some(400..) => log.refusals.push(Refusal { id, setting, at_ms }),
+                    _ => {
+                        drop(log.add(Call { failed: true, ..Call::new(id, setting, at_ms, Tokens::default()) }, false))
+                    }
+                }
+            }
+            What::Sent(source, model) => {
+                log.prompted_ms = at_ms;
+                self.sent_models.insert(source, model);
+            }
+            What::Came(source, bill) => {
+                let call =
+                    call(log, Bill { model: self.sent_models.get(&source).cloned().flatten(), ..bill }, at_ms, branch);
+                log.add(call, false);
+            }
+            What::Request(request) => self.requests.add(*request, at_ms),
+            What::Shape(hash, shape) => drop(self.requests.shapes.insert(hash, shape)),
+            What::Input(results, subagent, bytes) => {
+                for (id, result) in results {
+                    log.answer(id, result, at_ms);
+                    if let Some((tool, subagent)) = log.tool(id).zip(subagent.clone()) {
+                        tool.spawned = Some(subagent);
+                    }
+                }
+                log.hear(bytes, at_ms.filter(|_| bytes > 0));
+            }
+            What::Compaction => log.compact(),
+            What::Other => {}
+        }
+    }
+
+    fn current(&mut self) -> &mut ThreadLog {
+        let position = self.current_position();
+        &mut self.threads[position]
+    }
+
+    fn finish(mut self, source: &Source) -> Vec<ThreadLog> {
+        let kind = (self.detail == Detail::Full).then(|| subagent_kind(source)).flatten();
+        for log in &mut self.threads {
+            log.began_ms = self.began_ms;
+            log.thread.subagent = log.parent.as_ref().map(|_| kind.clone().unwrap_or_else(|| "subagent".into()));
+        }
+        self.threads
+    }
+}
+
+impl Log {
+    fn current_position(&mut self) -> usize {
+        let (session, agent, position) = &mut self.latest;
+        *position.get_or_insert_with(|| {
+            *self.positions.entry((session.clone(), agent.clone())).or_insert_with(|| {
+                let mut log = ThreadLog::new(agent.as_ref().unwrap_or(session), self.detail);
+                log.parent = agent.as_ref().map(|_| session.as_str().into());
+                self.threads.push(log);
+                self.threads.len() - 1
+            })
+        })
+    }
+}
+
+fn call(log: &mut ThreadLog, bill: Bill, at_ms: Option<i64>, branch: Option<&str>) -> Call {
+    let setting = log.setting(PROVIDER, bill.model.as_deref(), bill.service_tier.as_deref(), branch);
+    let call = Call::new(bill.id, setting, at_ms, bill.usage.tokens);
+    Call { purpose: bill.purpose, hour_write: bill.usage.hour_write, web_searches: bill.web_searches, ..call }
+}
+
+fn add_reply(log: &mut ThreadLog, requests: &mut Requests, reply: Reply, at_ms: Option<i64>, branch: Option<&str>) {
+    let is_copy = reply.is_from_other_session || reply.request.is_some_and(|request| !requests.was_made_here(request));
+    if log.position(&reply.bill.id).is_none()
+        && let Some((request, context)) = reply.request.zip(log.pending.as_mut())
+    {
+        log.prompted_ms = requests.describe(request, context).or(log.prompted_ms);
+    }
+    let main = Call { claimed_usd: reply.claimed_usd, ..call(log, reply.bill, at_ms, branch) };
+    let position = log.add(main, is_copy);
+    for bill in reply.inner {
+        let inner = call(log, bill, at_ms, branch);
+        log.add(inner, is_copy);
+    }
+    if let Some((context, reason)) = log.context(position).zip(reply.miss_reason) {
+        context.miss_reason = Some(reason);
+    }
+    reply.tools.into_iter().for_each(|(id, tool)| log.choose(position, id, tool, at_ms));
+}
+
+/// `agent-<id>.meta.json` lies beside a subagent's log.
+fn subagent_kind(source: &Source) -> Option<Name> {
+    let stem = Some(source.stem()).filter(|stem| stem.starts_with("agent-"))?;
+    let meta = Source::file(source.path.with_file_name(stem + ".meta.json")).read().ok()?;
+    serde_json::from_slice::<serde_json::Value>(&meta).ok()?["agentType"].as_str().map(Name::from)
+}

@@ -1,0 +1,187 @@
+//! Gemini CLI. A call is a message with `tokens`. Edits that remove messages are ignored: those were billed too.
+
+use compact_str::CompactString;
+use turnscope_core::pricing::Tokens;
+use turnscope_core::run::{Call, Name, Span, ToolUse};
+
+use super::line_log::{Marks, marks, read_all};
+use super::{LineLog, ThreadLog, assemble, folder_variable};
+use crate::read::loose::Loose;
+use crate::tools::{self, Measured, hash};
+use crate::{Clue, Detail, Format, Source, provider};
+
+const LEAVES_OUT: &str =
+    "Gemini CLI does not log model-routing calls, compaction calls or failed attempts. Its OTLP export has them.";
+
+pub const FORMAT: Format = Format {
+    name: "gemini-cli",
+    recognises: |clue| matches!(clue, Clue::Record(record) if record.has_all(&["sessionId", "projectHash"]) || record.kind.as_deref() == Some("gemini")),
+    import: |sources, job| assemble(read_all::<Log>(sources, job), FORMAT.name, LEAVES_OUT, job),
+    places: |home| vec![folder_variable("GEMINI_CLI_HOME").unwrap_or_else(|| home.into()).join(".gemini").join("tmp")],
+};
+
+loose_struct! {
+    /// A header, a message, an edit, or the older format's whole session.
+    #[serde(rename_all = "camelCase")]
+    struct Line {
+        session_id, start_time, #[serde(rename = "kind")] session_kind, #[serde(rename = "type")] kind, id, timestamp,
+        model, content, tool_calls;
+        tokens: Option<Counts<'a>>, messages: Option<Vec<Line<'a>>>, #[serde(rename = "$set")] set: Option<Box<Line<'a>>>
+    }
+}
+
+loose_struct! {
+    struct Counts { input, output, cached, thoughts, tool }
+}
+
+loose_struct! {
+    /// A tool call, or a part of some content.
+    #[serde(rename_all = "camelCase")]
+    struct Part { id, name, args, status, timestamp, result, agent_id, text, function_response, response }
+}
+
+pub struct Record {
+    /// The session's id, start and whether it is a subagent's.
+    header: Option<(Name, Option<i64>, bool)>,
+    messages: Vec<Message>,
+}
+
+enum Message {
+    Reply {
+        id: CompactString,
+        model: Option<CompactString>,
+        at_ms: Option<i64>,
+        tokens: Tokens,
+        tools: Vec<(u64, ToolUse)>,
+    },
+    User {
+        bytes: u64,
+        at_ms: Option<i64>,
+        is_summary: bool,
+    },
+}
+
+impl Line<'_> {
+    fn message(&self, detail: Detail) -> Option<Message> {
+        let at_ms = self.timestamp.time_ms();
+        let Some(counts) = &self.tokens else {
+            return (self.kind.word() == "user" && detail == Detail::Full).then(|| {
+                // A `functionResponse` part repeats a result that its tool call already has.
+                let parts: Vec<Part> =
+                    self.content.parse().unwrap_or_else(|| vec![Part { text: self.content, ..Part::default() }]);
+                let is_summary = parts.iter().any(|part| part.text.0.starts_with("\"<state_snapshot>"));
+                Message::User { bytes: parts.iter().map(|part| tools::size(part.text)).sum(), at_ms, is_summary }
+            });
+        };
+        let plus = |count: Loose, more: Loose| Some(count.count()? + if more.is_present() { more.count()? } else { 0 });
+        let counts = [
+            plus(counts.input, counts.tool),
+            plus(counts.output, counts.thoughts),
+            counts.cached.count(),
+            None,
+            counts.thoughts.count(),
+        ];
+        let calls: Vec<Part> =
+            Some(self.tool_calls).filter(|_| detail == Detail::Full).and_then(Loose::parse).unwrap_or_default();
+        Some(Message::Reply {
+            id: self
+                .id
+                .owned()
+                .unwrap_or_else(|| format!("gemini-{:016x}", hash(&format!("{at_ms:?} {counts:?}"))).into()),
+            model: self.model.owned(),
+            at_ms,
+            tokens: provider::include_parts(Tokens::from_counts(counts)),
+            tools: calls.iter().map(|call| (hash(&format!("{} {}", self.id.0, call.id.0)), call.tool(at_ms))).collect(),
+        })
+    }
+}
+
+impl Part<'_> {
+    fn tool(&self, chosen_ms: Option<i64>) -> ToolUse {
+        // A call's result may list those of the calls beside it as well.
+        let parts: Vec<Part> = self.result.parse().unwrap_or_default();
+        let own = parts
+            .iter()
+            .filter_map(|part| part.function_response.parse::<Part>())
+            .find(|response| response.id.0 == self.id.0);
+        let result = own.map(|own| own.response).or(Some(self.result)).filter(|result| result.is_present());
+        ToolUse {
+            result: result.map(|result| Measured::of(result).result(self.status.word() == "error")),
+            span: Span::new(chosen_ms, self.timestamp.time_ms()),
+            spawned: self.agent_id.owned(),
+            ..tools::tool_use(&self.name.text().unwrap_or("unnamed".into()), self.args)
+        }
+    }
+}
+
+struct Log {
+    log: ThreadLog,
+    is_subagent: Option<bool>,
+}
+
+impl LineLog for Log {
+    type Record = Record;
+    const USAGE_TYPES: &[&str] = &["gemini"];
+
+    fn marks() -> &'static aho_corasick::AhoCorasick {
+        static MARKS: Marks = Marks::new(|| marks(&["\"tokens\""]));
+        &MARKS
+    }
+
+    fn new(source: &Source, detail: Detail) -> Self {
+        Self { log: ThreadLog::new(&source.stem(), detail), is_subagent: None }
+    }
+
+    fn parse(json: &str, detail: Detail) -> serde_json::Result<Record> {
+        let line: Line = serde_json::from_str(json)?;
+        let header =
+            line.session_id.owned().map(|id| (id, line.start_time.time_ms(), line.session_kind.word() == "subagent"));
+        let rewritten =
+            line.set.iter().flat_map(|set| set.messages.iter().flatten()).filter(|message| message.tokens.is_some());
+        let messages = line.messages.iter().flatten().chain(rewritten).chain([&line]);
+        Ok(Record { header, messages: messages.filter_map(|message| message.message(detail)).collect() })
+    }
+
+    fn take(&mut self, record: Record) {
+        let log = &mut self.log;
+        if let Some((id, began_ms, is_subagent)) = record.header.filter(|_| self.is_subagent.is_none()) {
+            (log.thread.id, log.began_ms, self.is_subagent) = (id, began_ms, Some(is_subagent));
+        }
+        for message in record.messages {
+            match message {
+                Message::User { is_summary: true, .. } => log.compact(),
+                Message::User { bytes, at_ms, .. } => log.hear(bytes, at_ms),
+                Message::Reply { id, model, at_ms, tokens, tools } => {
+                    let setting = log.setting("google", model.as_deref(), None, None);
+                    let position = log.add(Call::new(id, setting, at_ms, tokens), false);
+                    // The message is written again as its tools are scheduled and as they finish.
+                    for (id, tool) in tools {
+                        match log.tool(id) {
+                            Some(known) if tool.result.is_some() => *known = tool,
+                            _ => log.choose(position, id, tool, at_ms),
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    fn current(&mut self) -> &mut ThreadLog {
+        &mut self.log
+    }
+
+    /// The log lies in `<project>/chats/`, and a subagent's one folder further down, under its parent's id.
+    fn finish(mut self, source: &Source) -> Vec<ThreadLog> {
+        let name = |folder: &std::path::Path| folder.file_name().map(|name| Name::from(name.to_string_lossy()));
+        let path = std::path::absolute(&source.path).unwrap_or_default();
+        if self.is_subagent == Some(true) {
+            self.log.thread.subagent = Some("subagent".into());
+            self.log.parent = path.parent().and_then(name).filter(|folder| &**folder != "chats");
+        }
+        let project =
+            path.ancestors().skip(1).take(2).find(|folder| folder.ends_with("chats")).and_then(|chats| chats.parent());
+        let root = project.and_then(|project| std::fs::read_to_string(project.join(".project_root")).ok());
+        self.log.project = root.map(|root| root.trim().into()).or(project.and_then(name));
+        vec![self.log]
+    }
+}

@@ -1,0 +1,152 @@
+//! Reads a log of JSON Lines, and judges the lines that it cannot read.
+//!
+//! For totals, only the lines that bear a format's marks are parsed. The marks are JSON strings, so neither key order
+//! nor spacing can hide one.
+
+use std::sync::LazyLock;
+
+use aho_corasick::AhoCorasick;
+use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
+use turnscope_core::run::DiagnosticKind;
+
+use super::ThreadLog;
+use crate::read::glimpse::Glimpse;
+use crate::read::lines::{self, Line};
+use crate::read::stream::{JsonStream, prefix};
+use crate::{Detail, Fault, Job, Source};
+
+pub type Marks = LazyLock<AhoCorasick>;
+
+pub fn marks(strings: &[&str]) -> AhoCorasick {
+    AhoCorasick::builder()
+        .match_kind(aho_corasick::MatchKind::LeftmostFirst)
+        .build(strings)
+        .expect("a few short patterns compile")
+}
+
+pub trait LineLog {
+    type Record: Send;
+    /// The values of `type` whose records hold usage.
+    const USAGE_TYPES: &[&str];
+
+    /// Every line that totals need has one of these.
+    fn marks() -> &'static AhoCorasick;
+    fn new(source: &Source, detail: Detail) -> Self;
+    /// Runs on any thread, so it sees one line and nothing else.
+    fn parse(line: &str, detail: Detail) -> serde_json::Result<Self::Record>;
+    fn take(&mut self, record: Self::Record);
+    /// The thread that the latest record belonged to.
+    fn current(&mut self) -> &mut ThreadLog;
+    fn finish(self, source: &Source) -> Vec<ThreadLog>;
+}
+
+struct Unreadable {
+    cause: String,
+    may_hold_usage: bool,
+}
+
+pub fn read_all<L: LineLog>(sources: &[Source], job: &Job) -> Vec<ThreadLog> {
+    job.read_each(sources, |source| Ok(read::<L>(source, job))).into_iter().flatten().collect()
+}
+
+fn read<L: LineLog>(source: &Source, job: &Job) -> Vec<ThreadLog> {
+    let detail = job.options.detail;
+    let mut log = L::new(source, detail);
+    let mut take = |number, parsed| match parsed {
+        Ok(record) => log.take(record),
+        Err(Unreadable { cause, may_hold_usage: true }) => {
+            log.current().spoil();
+            job.unreadable(source, Fault::at(number, cause));
+        }
+        Err(Unreadable { cause, .. }) => {
+            job.remark(DiagnosticKind::Note, source, Fault::at(number, format!("{cause}; it held no usage")))
+        }
+    };
+    let outcome = match source.is_indented {
+        true => read_documents(source, |number, bytes| {
+            parse::<L>(Line { bytes, is_early: true, is_unfinished: false }, detail)
+                .into_iter()
+                .for_each(|parsed| take(number, parsed));
+        }),
+        false => lines::read(source, job.options, |line| parse::<L>(line, detail), take).map_err(Fault::from),
+    };
+    // What came before the fault still counts.
+    if let Err(fault) = outcome {
+        log.current().spoil();
+        job.unreadable(source, fault);
+    }
+    log.finish(source).into_iter().map(|thread| thread.close(source)).collect()
+}
+
+/// Records that are spread over lines, or gathered in an array, as `jq` leaves them.
+fn read_documents(source: &Source, mut take: impl FnMut(u64, &[u8])) -> Result<(), Fault> {
+    let mut reader = source.open()?;
+    let mut stream = JsonStream::over(&mut reader);
+    let mut record = |stream: &mut JsonStream| {
+        let number = stream.line();
+        stream.parse(|json| {
+            prefix::<&RawValue>(json).map(|(record, taken)| (take(number, record.get().as_bytes()), taken))
+        })
+    };
+    while let Some(first) = stream.peek()? {
+        if first == b'[' { stream.array(&mut record) } else { record(&mut stream) }
+            .map_err(|error| Fault::at(stream.line(), error))?;
+    }
+    Ok(())
+}
+
+fn parse<L: LineLog>(line: Line, detail: Detail) -> Option<Result<L::Record, Unreadable>> {
+    let bytes = line.bytes;
+    let looks_whole = bytes.starts_with(b"{") && bytes.ends_with(b"}");
+    let is_marked = || L::marks().is_match(bytes);
+    if detail == Detail::Totals && looks_whole && !line.is_early && !is_marked() {
+        return None;
+    }
+    if let Some(record) = str::from_utf8(bytes).ok().and_then(|text| L::parse(text, detail).ok()) {
+        return Some(Ok(record));
+    }
+    // The fault may lie in text that no count depends on.
+    let mended = mend(bytes);
+    let error = match L::parse(&mended, detail).or_else(|_| L::parse(&mended, Detail::Totals)) {
+        Ok(record) => return Some(Ok(record)),
+        Err(error) => error,
+    };
+    let is_json = serde_json::from_str::<IgnoredAny>(&mended).is_ok();
+    let could_be_usage = Glimpse::of(mended.as_bytes()).kind.is_none_or(|kind| L::USAGE_TYPES.contains(&kind.as_str()));
+    let may_hold_usage = match (is_json, looks_whole) {
+        (false, _) if line.is_unfinished && (error.is_eof() || !looks_whole) => return None,
+        (true, _) => could_be_usage && is_marked(),
+        (false, true) => is_marked(),
+        (false, false) => {
+            is_marked() || (bytes.starts_with(b"{") && could_be_usage) || bytes[0] == 0 || mended.contains("_tokens\"")
+        }
+    };
+    let cause = match is_json {
+        true => format!("a record has an unexpected shape at column {}", error.column()),
+        false if error.is_eof() => "the line is cut short".into(),
+        false => format!("the line is not valid JSON from column {}", error.column()),
+    };
+    (may_hold_usage || !(is_json || looks_whole)).then_some(Err(Unreadable { cause, may_hold_usage }))
+}
+
+/// Replaces invalid UTF-8, raw control characters, halves of surrogate pairs and unknown escapes. Zeros at the start
+/// stay: they are what a crash leaves in place of lost records.
+fn mend(bytes: &[u8]) -> String {
+    let text = String::from_utf8_lossy(bytes);
+    let mut mended = String::with_capacity(text.len());
+    let mut letters = text.chars();
+    while let Some(letter) = letters.next() {
+        if letter != '\\' {
+            mended.push(if letter < ' ' && !mended.is_empty() { ' ' } else { letter });
+            continue;
+        }
+        let code = letters.as_str().get(1..5).and_then(|digits| u32::from_str_radix(digits, 16).ok());
+        match letters.next() {
+            Some(escaped @ ('"' | '\\' | '/' | 'b' | 'f' | 'n' | 'r' | 't')) => mended.extend(['\\', escaped]),
+            Some('u') if code.and_then(char::from_u32).is_some() => mended.push_str("\\u"),
+            _ => mended.push('?'),
+        }
+    }
+    mended
+}
