@@ -383,10 +383,11 @@ def main() -> int:
     command.add_argument("--task-text", action="append", default=[], metavar="ID=TEXT", help="a task's text")
     command.add_argument("--trials", type=int, default=1, help="trials of each task, named 1, 2, ...")
     for arm in ("baseline", "candidate"):
-        command.add_argument(f"--{arm}-revision", required=True)
+        command.add_argument(f"--{arm}-revision", default=arm)
         command.add_argument(f"--{arm}-model", action="append", default=[])
-    for flag in ("--intervention", "--evaluator-id", "--environment-id", "--scope-id"):
-        command.add_argument(flag, required=True)
+    command.add_argument("--intervention", required=True, help="what the candidate changes")
+    for flag, default in (("--evaluator-id", "tests"), ("--environment-id", "local"), ("--scope-id", "full-agent-run")):
+        command.add_argument(flag, default=default, help=f"default: {default}")
     command.add_argument("--objective", choices=turnscope.OBJECTIVES, default="cost")
     command.add_argument("--max-regression-pct", type=float, default=0)
     commands.add_shared()

@@ -11,7 +11,7 @@ mod study;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{compare, measure, normalize, operate, serve, usage};
+use commands::{compare, mcp, measure, normalize, operate, report, serve, usage};
 
 /// The profiler and regression gate for AI agents: what a run cost, where that went, and whether a change made it
 /// cheaper without making it worse.
@@ -23,13 +23,14 @@ struct Cli {
 }
 
 const EXAMPLES: &str = "Examples:
-  turnscope usage --rates list
-  turnscope analyze traces.json
+  turnscope report --rates list
+  turnscope usage --by month,model --rates list
 
 Exit status: 0 on success and 2 on an error. With --check: 0 within budget, 1 regression, 2 neither.";
 
 #[derive(Subcommand)]
 enum Command {
+    Report(report::Report),
     Usage(usage::Usage),
     Normalize(normalize::Normalize),
     Analyze(operate::Analyze),
@@ -40,12 +41,13 @@ enum Command {
     #[command(subcommand, after_help = "Example:\n  turnscope study compare my-study --check")]
     Study(study::Command),
     Serve(serve::Serve),
-    Mcp(serve::Mcp),
+    Mcp(mcp::Mcp),
 }
 
 fn main() -> ExitCode {
     let done = |()| ExitCode::SUCCESS;
     let outcome = match Cli::parse().command {
+        Command::Report(command) => command.run().map(done),
         Command::Usage(command) => command.run().map(done),
         Command::Normalize(command) => command.run().map(done),
         Command::Analyze(command) => command.run().map(done),

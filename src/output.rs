@@ -34,11 +34,20 @@ impl Output {
 
     /// `advise` adds what only this command knows to the readable form on standard output, such as the next step.
     pub fn emit<R: Render + Serialize>(&self, report: &R, advise: impl FnOnce(&mut Document)) -> Result<()> {
+        self.emit_with(report, || report.document(), advise)
+    }
+
+    pub fn emit_with<R: Render + Serialize>(
+        &self,
+        report: &R,
+        document: impl Fn() -> Document,
+        advise: impl FnOnce(&mut Document),
+    ) -> Result<()> {
         if let Some(path) = &self.output {
             let bytes = match self.extension().as_deref() {
-                Some("md" | "markdown") => report.document().markdown().into_bytes(),
+                Some("md" | "markdown") => document().markdown().into_bytes(),
                 Some("csv") => report.sheet().csv(),
-                Some("txt") => anstream::adapter::strip_str(&report.document().terminal(None)).to_string().into_bytes(),
+                Some("txt") => anstream::adapter::strip_str(&document().terminal(None)).to_string().into_bytes(),
                 _ => files::pretty(report),
             };
             if is_standard_output(path) {
@@ -49,7 +58,7 @@ impl Output {
         if self.json {
             return print(&files::pretty(report));
         }
-        let mut document = report.document();
+        let mut document = document();
         advise(&mut document);
         show(&document)
     }
@@ -68,10 +77,11 @@ pub fn show(document: &Document) -> Result<()> {
 
 /// JSON that is itself the result, to a file or else to standard output.
 pub fn deliver(path: Option<&Path>, value: &impl Serialize) -> Result<()> {
-    match path.filter(|path| !is_standard_output(path)) {
-        Some(path) => files::write(path, &files::pretty(value)),
-        None => print(&files::pretty(value)),
-    }
+    deliver_bytes(path, &files::pretty(value))
+}
+
+pub fn deliver_bytes(path: Option<&Path>, bytes: &[u8]) -> Result<()> {
+    path.filter(|path| !is_standard_output(path)).map_or_else(|| print(bytes), |path| files::write(path, bytes))
 }
 
 pub fn print(bytes: &[u8]) -> Result<()> {

@@ -1,9 +1,11 @@
 //! One module for each command, with its flags and its help.
 
 pub mod compare;
+pub mod mcp;
 pub mod measure;
 pub mod normalize;
 pub mod operate;
+pub mod report;
 pub mod serve;
 pub mod usage;
 

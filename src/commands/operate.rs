@@ -6,7 +6,6 @@ use anyhow::{Context, Result};
 use clap::Args;
 use turnscope_core::accounting::AccountingRequest;
 use turnscope_core::analyze::{self, AnalyzeRequest};
-use turnscope_core::measurement::Metrics;
 use turnscope_core::normalize;
 use turnscope_core::rates::Rates;
 use turnscope_core::request::Operation;
@@ -93,13 +92,6 @@ pub fn three_rates(trace: &AnalyzeRequest, run: Option<&Run>, rates: &Rates) -> 
     normalize::price_trace(trace, run, rates).inspect_err(explain).ok()
 }
 
-/// A cost is known by the whole rate source, and not by the cards that it happened to use.
-pub fn attribute(metrics: &mut Metrics, rates: &Rates) {
-    if let Some(cost) = &mut metrics.cost {
-        cost.assumptions_id = rates.assumptions_id();
-    }
-}
-
 impl Analyze {
     pub fn run(self) -> Result<()> {
         let Self { flags } = self;
@@ -122,7 +114,7 @@ impl Analyze {
         }
         let mut report = flags.server.run(&trace).with_context(|| source.name())?;
         if reprices {
-            attribute(&mut report.measurement_metrics, &rates);
+            rates.attribute(&mut report.measurement_metrics);
         }
         flags.output.emit(&report, |document| {
             if rates.currency().is_none() && report.cost.is_none() {
@@ -148,7 +140,7 @@ impl Account {
         };
         let mut report = flags.server.run(&request).with_context(|| source.name())?;
         if repriced {
-            attribute(&mut report.measurement_metrics, &rates);
+            rates.attribute(&mut report.measurement_metrics);
         }
         flags.output.emit(&report, |document| flags.advise(document))
     }

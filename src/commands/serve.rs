@@ -30,14 +30,3 @@ impl Serve {
         Ok(turnscope_server::serve(listener, self.max_concurrent as usize, &documents::all())?)
     }
 }
-
-/// Offer TurnScope's tools to an agent over MCP, on standard input and output
-#[derive(Args)]
-#[command(after_help = "Example:\n  claude mcp add turnscope -- turnscope mcp")]
-pub struct Mcp {}
-
-impl Mcp {
-    pub fn run(self) -> Result<()> {
-        Ok(turnscope_server::mcp::serve(Vec::new())?)
-    }
-}

@@ -5,13 +5,14 @@ use clap::Args;
 use itertools::Itertools;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
+use turnscope_core::rates::Rates;
 use turnscope_core::run::Assumptions;
-use turnscope_core::usage::{Key, Query, Summary};
-use turnscope_import::Detail;
+use turnscope_core::usage::{Key, Query, UsageReport, summarize};
+use turnscope_import::{Detail, Source};
 
 use super::word;
 use crate::input::{Pricing, Reading, open_all};
-use crate::output::Output;
+use crate::output::{Output, quoted};
 
 /// Add up many runs, by day, model, project and more
 #[derive(Args)]
@@ -69,9 +70,27 @@ impl Usage {
         self.output.protect(self.inputs.iter().chain(&self.pricing.rates))?;
         let query = self.period.query(&self.by, self.reading.assuming.assumptions())?;
         let rates = self.pricing.load()?;
-        let import = self.reading.import(&open_all(&self.inputs)?, Detail::Totals)?;
-        let mut summary = Summary::new(&query, &rates);
-        import.runs.iter().for_each(|run| summary.add(run));
-        self.output.emit(&summary.finish(import.diagnostics), |_| {})
+        let report = add_up(&open_all(&self.inputs)?, &self.reading, &query, &rates)?;
+        self.output.emit(&report, |document| {
+            if !self.by.contains(&Key::Run) {
+                return document.note("--by run lists the runs, and --by tool shows which tools cost most.");
+            }
+            if let Some(Some(largest)) = report.groups.first().map(|group| &group.key[&Key::Run]) {
+                let inputs = self.inputs.iter().map(|input| quoted(input) + " ").join("");
+                document.command(
+                    "To see where a run's spend went:",
+                    format!("turnscope report {inputs}--run {}", quoted(largest)),
+                );
+            }
+        })
     }
+}
+
+pub fn add_up(sources: &[Source], reading: &Reading, query: &Query, rates: &Rates) -> Result<UsageReport> {
+    ensure!(
+        !query.keys.contains(&Key::User),
+        "only a ledger knows users; see `turnscope sync --user` and `usage --ledger`"
+    );
+    let import = reading.import(sources, if query.needs_tools() { Detail::Full } else { Detail::Totals })?;
+    Ok(summarize(&import.runs, query, rates, import.diagnostics))
 }

@@ -29,10 +29,10 @@ pub struct Init {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100_000))]
     trials: u32,
     /// What the baseline runs, such as a commit
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", default_value = "baseline")]
     baseline_revision: Id,
     /// What the candidate runs
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", default_value = "candidate")]
     candidate_revision: Id,
     /// A model that the baseline uses
     #[arg(long, value_name = "NAME")]
@@ -44,13 +44,13 @@ pub struct Init {
     #[arg(long, value_name = "TEXT")]
     intervention: Id<1024>,
     /// What judges outcomes, with its version
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", default_value = "tests")]
     evaluator_id: Id,
     /// Where the trials run
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", default_value = "local")]
     environment_id: Id,
     /// What each trial's figures cover
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", default_value = "full-agent-run")]
     scope_id: Id,
     /// The resource to hold to a budget
     #[arg(long, value_parser = word::<Objective>(), default_value = "cost")]

@@ -6,12 +6,12 @@
 /// An enum of plain words, spelled alike in JSON, on the command line and in text.
 macro_rules! words {
     ($(#[$meta:meta])* pub enum $name:ident { $($word:ident),+ $(,)? }) => {
-        $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
         #[serde(rename_all = "snake_case")]
         #[strum(serialize_all = "snake_case")]
+        $(#[$meta])*
         pub enum $name { $($word),+ }
 
         impl $name {
@@ -32,7 +32,9 @@ pub mod experiment;
 pub mod measurement;
 pub mod normalize;
 pub mod pricing;
+pub mod profile;
 pub mod rates;
+pub mod report;
 pub mod request;
 pub mod run;
 pub mod study;

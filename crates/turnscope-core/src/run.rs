@@ -21,6 +21,8 @@ pub struct Run {
     /// The coding agent, harness or service that made the calls.
     pub agent: Name,
     pub project: Option<Name>,
+    /// The label under which it was synced to a ledger.
+    pub user: Option<Name>,
     pub threads: Vec<Thread>,
     pub refusals: Vec<Refusal>,
     pub damage: Vec<Damage>,
@@ -195,14 +197,18 @@ impl Run {
         self.threads.iter().flat_map(|thread| &thread.calls)
     }
 
+    /// A name for each thread: `main`, or its kind and id.
+    pub fn thread_labels(&self) -> Vec<String> {
+        let label = |(position, thread): (usize, &Thread)| match &thread.subagent {
+            None if position == 0 => "main".into(),
+            Some(kind) if *kind == thread.id => kind.to_string(),
+            kind => format!("{} {}", kind.as_deref().unwrap_or("main"), thread.id),
+        };
+        self.threads.iter().enumerate().map(label).collect()
+    }
+
     pub fn last_ms(&self) -> Option<i64> {
         self.calls().filter_map(|call| call.at_ms).max()
-    }
-}
-
-impl Thread {
-    pub fn label(&self) -> String {
-        self.subagent.as_ref().map_or("main".into(), |kind| format!("{kind} {}", self.id))
     }
 }
 

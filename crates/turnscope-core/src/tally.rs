@@ -83,10 +83,16 @@ impl Tally {
 
     /// `complete` says that no call or charge is missing. Without a currency there are no rates, and no figure.
     pub fn cost(&self, currency: Option<&Currency>, complete: bool) -> Cost {
-        let bounds = self.price.bounds().filter(|_| complete && currency.is_some());
-        Cost {
+        Cost::new(&self.price, currency, complete)
+    }
+}
+
+impl Cost {
+    pub(crate) fn new(price: &Price, currency: Option<&Currency>, complete: bool) -> Self {
+        let bounds = price.bounds().filter(|_| complete && currency.is_some());
+        Self {
             currency: currency.cloned(),
-            known_subtotal: currency.map(|_| self.price.known.clone()),
+            known_subtotal: currency.map(|_| price.known.clone()),
             total: bounds.as_ref().and_then(Interval::exact).cloned(),
             bounds,
         }

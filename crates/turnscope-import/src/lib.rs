@@ -149,12 +149,7 @@ pub fn import(inputs: &[Source], options: &Options) -> Result<Import, Error> {
 impl Import {
     /// Reads one of the runs again in full detail, from its own files alone.
     pub fn in_full(&self, run: &Run, options: &Options) -> Result<Run, Error> {
-        let own: HashSet<_> =
-            self.origins.iter().filter(|(id, _)| *id == run.id).map(|(_, source)| &source.path).collect();
-        let traced: HashSet<_> = self.origins.iter().map(|(_, source)| &source.path).collect();
-        // Where an importer does not say which file holds which run, any of its files may.
-        let is_needed = |path| if own.is_empty() { !traced.contains(path) } else { own.contains(path) };
-        let logs = self.logs.iter().filter(|(_, source)| is_needed(&source.path)).cloned().collect();
+        let logs = self.logs_of(run).cloned().collect();
         let again = read(logs, &Job::new(&Options { detail: Detail::Full, ..options.clone() }))?;
         let mut full = again
             .runs
@@ -168,6 +163,25 @@ impl Import {
         }
         full.threads.retain(|thread| !thread.calls.is_empty());
         Ok(Run { refusals: run.refusals.clone(), damage: run.damage.clone(), ..full })
+    }
+
+    /// Without those about other runs' files.
+    pub fn diagnostics_of(&self, run: &Run) -> Vec<Diagnostic> {
+        let own: HashSet<_> = self.logs_of(run).map(|(_, source)| source.name()).collect();
+        let is_own =
+            |found: &&Diagnostic| !run.damage.is_empty() || found.file.as_ref().is_none_or(|file| own.contains(file));
+        self.diagnostics.iter().filter(is_own).cloned().collect()
+    }
+
+    fn logs_of(&self, run: &Run) -> impl Iterator<Item = &discover::Log> {
+        let own: HashSet<_> =
+            self.origins.iter().filter(|(id, _)| *id == run.id).map(|(_, source)| &source.path).collect();
+        let traced: HashSet<_> =
+            self.origins.iter().filter(|_| own.is_empty()).map(|(_, source)| &source.path).collect();
+        // Where an importer does not say which file holds which run, any of its files may.
+        self.logs.iter().filter(move |(_, source)| {
+            if own.is_empty() { !traced.contains(&source.path) } else { own.contains(&source.path) }
+        })
     }
 
     /// How many files were recognised as logs.

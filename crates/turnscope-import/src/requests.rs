@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use turnscope_core::accounting::{AccountingRequest, Event, EventStatus, ToolOperation};
-use turnscope_core::analyze::{AnalyzeRequest, CallKind};
+use turnscope_core::analyze::{AnalyzeRequest, Block, BlockKind, CallKind};
 use turnscope_core::request::{Label, Limits, Operation};
 use turnscope_core::run::{
     Action, Call, Context, Damage, Name, Purpose, Run, Setting, Span, Thread, ToolResult, ToolUse,
@@ -50,10 +50,13 @@ fn from_trace(trace: &AnalyzeRequest) -> Run {
             };
             ToolUse { target: call.target.as_deref().map(Name::from), ..tool(&call.name, action) }
         });
+        let schemas = turn.context_blocks.iter().filter(|block| block.kind == BlockKind::ToolSchema);
+        let schemas = schemas.filter_map(|block| block.tool_name.as_deref().map(Name::from));
         let context = Context {
             tools: tools.collect(),
             selection_known: turn.tool_calls.is_some(),
-            blocks: turn.context_blocks.to_vec(),
+            defined_tools: Some(schemas.collect()),
+            blocks: turn.context_blocks.iter().map(|block| Block { content: None, ..block.clone() }).collect(),
             ..Context::default()
         };
         Call { context: Some(context.into()), ..Call::new(turn.id.as_str(), setting.clone(), None, turn.tokens()) }

@@ -15,6 +15,8 @@ pub(crate) enum Block {
     Facts(Vec<(&'static str, String)>),
     List(Vec<String>),
     Table(Table),
+    /// Each value, if it is known, and whether it is marked.
+    Sparkline(Vec<(Option<u64>, bool)>),
     /// What to do next, and the command that does it.
     Command(String, String),
 }
@@ -38,17 +40,22 @@ pub(crate) struct Table {
 pub(crate) struct Column {
     pub title: String,
     pub is_number: bool,
+    pub wraps: bool,
     /// A narrow terminal leaves such columns out, from the right.
     pub is_optional: bool,
 }
 
 impl Column {
     pub fn text(title: &str) -> Self {
-        Self { title: title.into(), is_number: false, is_optional: false }
+        Self { title: title.into(), is_number: false, wraps: true, is_optional: false }
     }
 
     pub fn number(title: &str) -> Self {
-        Self { is_number: true, ..Self::text(title) }
+        Self { is_number: true, ..Self::fixed(title) }
+    }
+
+    pub fn fixed(title: &str) -> Self {
+        Self { wraps: false, ..Self::text(title) }
     }
 
     pub fn optional(self) -> Self {

@@ -8,11 +8,13 @@ mod comparison;
 mod document;
 mod figures;
 mod markdown;
+mod report;
 mod sheet;
 mod terminal;
 mod usage;
 
 pub use document::Document;
+pub use report::{folded, run_document};
 pub use sheet::Sheet;
 pub use terminal::printable;
 

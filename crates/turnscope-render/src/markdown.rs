@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use crate::document::{Block, Document};
-use crate::terminal::printable;
+use crate::terminal::{printable, sparkline};
 
 /// Keeps text from becoming markup, a link or a mention. A pair of backticks stays a code span, which shows its
 /// content literally.
@@ -46,6 +46,7 @@ impl Document {
                 let rule = row(table.columns.iter().map(|column| if column.is_number { "--:" } else { "---" }.into()));
                 titles + &rule + &table.rows.iter().map(|cells| row(cells.iter().map(|cell| escape(cell)))).join("")
             }
+            Block::Sparkline(points) => sparkline(points, 80, "    "),
             // An indented block has no fence that its content could close.
             Block::Command(purpose, command) => format!("{}\n\n    {}\n", escape(purpose), printable(command)),
         };

@@ -63,6 +63,7 @@ impl Document {
                 }
                 Block::List(items) => items.iter().map(|item| wrap(item, "  - ", Style::new())).join(""),
                 Block::Table(rows) => table(rows, width),
+                Block::Sparkline(points) => sparkline(points, width.unwrap_or(WIDEST_TEXT).min(WIDEST_TEXT) - 2, "  "),
                 // A command is never wrapped, so that it can be copied.
                 Block::Command(purpose, command) => {
                     let style = AnsiColor::Cyan.on_default();
@@ -73,6 +74,22 @@ impl Document {
         }
         out
     }
+}
+
+/// Each character shows the largest of the values that fall in it, and `?` that all of them are unknown.
+pub(crate) fn sparkline(points: &[(Option<u64>, bool)], width: usize, indent: &str) -> String {
+    let peak = points.iter().filter_map(|&(value, _)| value).max().unwrap_or(0).max(1);
+    let cells = || points.chunks(points.len().div_ceil(width));
+    let height = |cell: &[(Option<u64>, bool)]| {
+        cell.iter()
+            .filter_map(|&(value, _)| value)
+            .max()
+            .map_or('?', |value| ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][(value * 7 / peak) as usize])
+    };
+    let marks: String =
+        cells().map(|cell| if cell.iter().any(|&(_, is_marked)| is_marked) { '^' } else { ' ' }).collect();
+    let lines = [cells().map(height).collect(), marks.trim_end().to_owned()];
+    lines.iter().filter(|line| !line.is_empty()).map(|line| format!("{indent}{line}\n")).collect()
 }
 
 impl Tone {
@@ -97,7 +114,7 @@ fn table(Table { columns, rows, has_total }: &Table, width: Option<usize>) -> St
             .map(|cell| display_width(cell))
             .max()
             .unwrap_or(0);
-        2 + if columns[index].is_number { widest } else { widest.min(NARROWEST_TEXT) }
+        2 + if columns[index].wraps { widest.min(NARROWEST_TEXT) } else { widest }
     };
     let mut shown: Vec<_> = (0..columns.len()).collect();
     while width.is_some_and(|width| shown.iter().map(|&index| needed(index)).sum::<usize>() > width)
@@ -116,7 +133,10 @@ fn table(Table { columns, rows, has_total }: &Table, width: Option<usize>) -> St
     for (column, &index) in table.column_iter_mut().zip(&shown) {
         column.set_padding((2, 0));
         if columns[index].is_number {
-            column.set_constraint(ColumnConstraint::ContentWidth).set_cell_alignment(CellAlignment::Right);
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+        if !columns[index].wraps {
+            column.set_constraint(ColumnConstraint::ContentWidth);
         }
     }
     if let Some(width) = width {

@@ -22,8 +22,13 @@ impl Render for UsageReport {
             document.note(format!("{} {place}.", counted(number, noun)));
         }
 
-        let figures: [(Column, Figure, bool); 8] = [
-            (Column::number("Calls").optional(), |figures| count(figures.model_calls), true),
+        let figures: [(Column, Figure, bool); 9] = [
+            (Column::number("Calls").optional(), |figures| count(figures.model_calls), totals.tool_uses.is_none()),
+            (
+                Column::number("Uses").optional(),
+                |figures| figures.tool_uses.filter(|&uses| uses > 0).map(count).unwrap_or_default(),
+                totals.tool_uses.is_some(),
+            ),
             (Column::number("Input"), |figures| sum(figures.usage.input_tokens), true),
             (Column::number("Output").optional(), |figures| sum(figures.usage.output_tokens), true),
             (Column::number("Cache hits").optional(), |figures| share(figures.cache_hit_rate), true),

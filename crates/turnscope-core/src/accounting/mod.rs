@@ -22,6 +22,7 @@ use crate::tally::{Cost, Explained, Tally, UsageSums};
 use crate::usage::GapSum;
 pub use findings::{Findings, PrefixChange, RepeatedTool};
 pub use request::*;
+pub(crate) use timing::busy;
 pub use timing::{Busy, Timing};
 
 const LIMITATIONS: [&str; 5] = [

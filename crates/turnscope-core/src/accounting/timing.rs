@@ -26,7 +26,7 @@ pub struct Busy {
 
 pub(super) fn measure(request: &AccountingRequest, predecessors: &Edges) -> Timing {
     let (events, claims) = (&request.events, request.coverage);
-    let busy = |kind| claims.events_complete.then(|| busy(events, kind)).flatten();
+    let busy = |kind| claims.events_complete.then(|| busy(events, |own| own == kind)).flatten();
     let complete = claims.events_complete && claims.timing_complete && claims.dependencies_complete;
     let (critical_path_ms, critical_path) = complete.then(|| critical_path(events, predecessors)).flatten().unzip();
     Timing {
@@ -37,9 +37,10 @@ pub(super) fn measure(request: &AccountingRequest, predecessors: &Edges) -> Timi
     }
 }
 
-fn busy(events: &[Event], kind: EventKind) -> Option<u64> {
+/// The length of the union of the intervals of some kinds of event.
+pub(crate) fn busy(events: &[Event], is_wanted: impl Fn(EventKind) -> bool) -> Option<u64> {
     let mut intervals: Vec<_> =
-        events.iter().filter(|event| event.kind == kind).map(Event::interval).collect::<Option<_>>()?;
+        events.iter().filter(|event| is_wanted(event.kind)).map(Event::interval).collect::<Option<_>>()?;
     intervals.sort_unstable();
     let (mut length, mut reached) = (0, 0);
     for (start, end) in intervals {

@@ -87,7 +87,7 @@ pub(super) fn find(turns: &[Turn]) -> Result<Findings, Invalid> {
             tokens: later.iter().map(|item| item.tokens).sum(),
             items: later,
         },
-        schemas: schemas(turns),
+        schemas: schema_use(turns),
         repeated_exploration: explorations(turns),
     })
 }
@@ -148,7 +148,7 @@ fn turn_ids(turns: &[Turn], positions: &[usize]) -> Vec<Label<256>> {
     positions.chunk_by(|a, b| a == b).map(|same| turns[same[0]].id.clone()).collect()
 }
 
-fn schemas(turns: &[Turn]) -> Vec<SchemaUse> {
+pub(crate) fn schema_use(turns: &[Turn]) -> Vec<SchemaUse> {
     let mut schemas: HashMap<&Label, SchemaUse> = HashMap::default();
     let mut last_called: HashMap<&Label, usize> = HashMap::default();
     let mut undecided = HashSet::default();

@@ -12,6 +12,7 @@ use crate::experiment::Experiment;
 use crate::measurement::{Attribution, Basis, MeasuredCost, Metrics};
 use crate::pricing::{self, Card, Interval, Price, Tokens};
 use crate::request::{Currency, Fingerprint, Id, Invalid, Label, Metric, Operation, Version, require_unique};
+pub(crate) use findings::schema_use;
 pub use findings::{Exploration, Exposure, Findings, SchemaUse};
 pub use request::{AnalyzeRequest, Block, BlockKind, CallKind, Pricing, ToolCall, Turn};
 
@@ -160,7 +161,7 @@ impl Pricing {
         }
     }
 
-    fn attribution(&self) -> Attribution {
+    pub(crate) fn attribution(&self) -> Attribution {
         let assumptions_id = Id::fit(Fingerprint::of_json(self).as_str());
         Attribution { currency: self.currency.clone(), basis: Basis::Modeled, assumptions_id }
     }

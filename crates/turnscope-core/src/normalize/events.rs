@@ -24,8 +24,8 @@ pub fn to_events(run: &Run, options: Options, rates: &Rates) -> Result<Accountin
     let (mut pricer, mut cards) = (rates.pricer(), Cards::default());
     let (mut events, mut charges) = (Vec::new(), Vec::new());
     let mut lookups = Lookups::new();
-    for thread in &run.threads {
-        let agent_id = Label::fit(&thread.label());
+    for (thread, label) in run.threads.iter().zip(run.thread_labels()) {
+        let agent_id = Label::fit(&label);
         for call in &thread.calls {
             let quote = pricer.quote(call);
             let mut event = model_event(call)?;
@@ -140,7 +140,7 @@ impl Cards {
     fn assign(&mut self, event: &mut Event, quote: &Quote) {
         event.model = event.model.as_ref().map(|_| Label::fit(&quote.name));
         if let Some(card) = &quote.card {
-            event.provider = Some(card.provider.clone());
+            (event.provider, event.model) = (Some(card.provider.clone()), Some(card.model.clone()));
             self.0.entry((card.provider.clone(), card.model.clone())).or_insert_with(|| card.clone());
         }
     }

@@ -8,6 +8,8 @@ use foldhash::HashMap;
 
 use crate::Decimal;
 use crate::accounting::RateSource;
+use crate::analyze::Pricing;
+use crate::measurement::Metrics;
 use crate::pricing::{self, Card, Catalog, Cause, Price};
 use crate::request::{self, Currency, Fingerprint, Id, Invalid, Label, Limits};
 use crate::run::{Call, Name, Setting};
@@ -22,6 +24,8 @@ pub struct Rates {
 pub enum Source {
     Catalog(Catalog),
     List(PriceList),
+    /// A trace's own three rates, which hold for any model.
+    Trace(Pricing),
 }
 
 /// The prices of one model at one service tier.
@@ -71,13 +75,24 @@ impl Source {
         match self {
             Self::Catalog(catalog) => &catalog.currency,
             Self::List(_) => &USD,
+            Self::Trace(pricing) => &pricing.currency,
         }
     }
 
-    fn schedule(&self, setting: &Setting, model: &str) -> Option<Schedule> {
+    fn schedule(&self, setting: &Setting) -> Option<Schedule> {
+        let model = setting.model.as_deref();
         match self {
-            Self::Catalog(catalog) => from_catalog(catalog, setting, model),
-            Self::List(list) => list.schedule(setting, model),
+            Self::Catalog(catalog) => from_catalog(catalog, setting, model?),
+            Self::List(list) => list.schedule(setting, model?),
+            Self::Trace(pricing) => {
+                let name = model.unwrap_or("unknown");
+                let quote = Quote {
+                    name: name.into(),
+                    card: Some(Card { model: Label::fit(name), ..pricing.card() }.into()),
+                    web_search: None,
+                };
+                Some(Schedule { periods: vec![Period { tiers: vec![(0, quote)], ..Period::default() }] })
+            }
         }
     }
 }
@@ -105,6 +120,7 @@ impl Rates {
         let origins = self.sources.iter().map(|source| match source {
             Source::Catalog(catalog) => (catalog.source.as_str(), catalog.as_of.as_str()),
             Source::List(list) => (list.source, list.as_of),
+            Source::Trace(_) => ("the trace's own pricing", "undated"),
         });
         let (sources, dates): (Vec<_>, Vec<_>) = origins.unzip();
         (!sources.is_empty()).then(|| RateSource { source: sources.join(", then "), as_of: dates.join(", ") })
@@ -115,10 +131,18 @@ impl Rates {
         let id = |source: &Source| match source {
             Source::Catalog(catalog) => catalog.assumptions_id(),
             Source::List(list) => list.assumptions_id(),
+            Source::Trace(pricing) => pricing.attribution().assumptions_id,
         };
         match &self.sources[..] {
             [only] => id(only),
             several => Id::fit(Fingerprint::of_json(&several.iter().map(id).collect::<Vec<_>>()).as_str()),
+        }
+    }
+
+    /// A cost is known by the whole rate source, and not by the cards that it happened to use.
+    pub fn attribute(&self, metrics: &mut Metrics) {
+        if let Some(cost) = &mut metrics.cost {
+            cost.assumptions_id = self.assumptions_id();
         }
     }
 
@@ -159,8 +183,7 @@ impl Pricer<'_> {
         }
         let position = *self.positions.entry(setting.clone()).or_insert_with(|| {
             let model = setting.model.as_deref();
-            let schedule = model
-                .and_then(|model| self.rates.sources.iter().rev().find_map(|source| source.schedule(setting, model)));
+            let schedule = self.rates.sources.iter().rev().find_map(|source| source.schedule(setting));
             let name = tiered(model.unwrap_or("unknown"), setting).into();
             self.schedules.push((schedule.unwrap_or_default(), Quote { name, card: None, web_search: None }));
             self.schedules.len() - 1

@@ -5,7 +5,7 @@ use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Action, Call, Name, Purpose, Setting, Span, ToolResult, ToolUse};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::line_log::{Marks, marks, read_all};
+use super::line_log::{Marks, read_all};
 use super::{LineLog, ThreadLog, assemble, folder_variable};
 use crate::read::loose::Loose;
 use crate::tools::{self, hash};
@@ -255,18 +255,16 @@ impl LineLog for Log {
     type Record = Record;
     const USAGE_TYPES: &[&str] = &["token_usage_record", "event_msg"];
 
-    fn marks() -> &'static aho_corasick::AhoCorasick {
-        static MARKS: Marks = Marks::new(|| {
-            marks(&[
-                "token_count\"",
-                "token_usage_record\"",
-                "turn_context\"",
-                "task_started\"",
-                "session_meta\"",
-                "compacted\"",
-                "thread_settings_applied\"",
-            ])
-        });
+    fn marks() -> &'static Marks {
+        static MARKS: Marks = Marks::new(&[
+            "\"token_count\"",
+            "\"token_usage_record\"",
+            "\"turn_context\"",
+            "\"task_started\"",
+            "\"session_meta\"",
+            "\"compacted\"",
+            "\"thread_settings_applied\"",
+        ]);
         &MARKS
     }
 

@@ -4,7 +4,7 @@ use compact_str::CompactString;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Call, Name, Span, ToolUse};
 
-use super::line_log::{Marks, marks, read_all};
+use super::line_log::{Marks, read_all};
 use super::{LineLog, ThreadLog, assemble, folder_variable};
 use crate::read::loose::Loose;
 use crate::tools::{self, Measured, hash};
@@ -123,8 +123,8 @@ impl LineLog for Log {
     type Record = Record;
     const USAGE_TYPES: &[&str] = &["gemini"];
 
-    fn marks() -> &'static aho_corasick::AhoCorasick {
-        static MARKS: Marks = Marks::new(|| marks(&["\"tokens\""]));
+    fn marks() -> &'static Marks {
+        static MARKS: Marks = Marks::new(&["\"tokens\""]);
         &MARKS
     }
 

@@ -3,9 +3,9 @@
 //! For totals, only the lines that bear a format's marks are parsed. The marks are JSON strings, so neither key order
 //! nor spacing can hide one.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::packed::Searcher;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use turnscope_core::run::DiagnosticKind;
@@ -16,13 +16,24 @@ use crate::read::lines::{self, Line};
 use crate::read::stream::{JsonStream, prefix};
 use crate::{Detail, Fault, Job, Source};
 
-pub type Marks = LazyLock<AhoCorasick>;
+/// Strings to look for in every line, all in one pass.
+pub struct Marks {
+    strings: &'static [&'static str],
+    /// `None` on a processor without vector instructions.
+    searcher: OnceLock<Option<Searcher>>,
+}
 
-pub fn marks(strings: &[&str]) -> AhoCorasick {
-    AhoCorasick::builder()
-        .match_kind(aho_corasick::MatchKind::LeftmostFirst)
-        .build(strings)
-        .expect("a few short patterns compile")
+impl Marks {
+    pub const fn new(strings: &'static [&'static str]) -> Self {
+        Self { strings, searcher: OnceLock::new() }
+    }
+
+    fn are_in(&self, line: &[u8]) -> bool {
+        match self.searcher.get_or_init(|| Searcher::new(self.strings)) {
+            Some(searcher) => searcher.find(line).is_some(),
+            None => self.strings.iter().any(|mark| memchr::memmem::find(line, mark.as_bytes()).is_some()),
+        }
+    }
 }
 
 pub trait LineLog {
@@ -31,7 +42,7 @@ pub trait LineLog {
     const USAGE_TYPES: &[&str];
 
     /// Every line that totals need has one of these.
-    fn marks() -> &'static AhoCorasick;
+    fn marks() -> &'static Marks;
     fn new(source: &Source, detail: Detail) -> Self;
     /// Runs on any thread, so it sees one line and nothing else.
     fn parse(line: &str, detail: Detail) -> serde_json::Result<Self::Record>;
@@ -99,7 +110,7 @@ fn read_documents(source: &Source, mut take: impl FnMut(u64, &[u8])) -> Result<(
 fn parse<L: LineLog>(line: Line, detail: Detail) -> Option<Result<L::Record, Unreadable>> {
     let bytes = line.bytes;
     let looks_whole = bytes.starts_with(b"{") && bytes.ends_with(b"}");
-    let is_marked = || L::marks().is_match(bytes);
+    let is_marked = || L::marks().are_in(bytes);
     if detail == Detail::Totals && looks_whole && !line.is_early && !is_marked() {
         return None;
     }

@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Call, Name, Refusal};
 
-use super::line_log::{Marks, marks, read_all};
+use super::line_log::{Marks, read_all};
 use super::{LineLog, ThreadLog, assemble};
 use crate::{Clue, Detail, Format, Source};
 use record::{Bill, Record, Reply, What};
@@ -55,9 +55,8 @@ impl LineLog for Log {
     type Record = Record;
     const USAGE_TYPES: &[&str] = &["assistant"];
 
-    fn marks() -> &'static aho_corasick::AhoCorasick {
-        static MARKS: Marks =
-            Marks::new(|| marks(&["\"assistant\"", "\"api_error\"", "\"api-request\"", "\"model_call\""]));
+    fn marks() -> &'static Marks {
+        static MARKS: Marks = Marks::new(&["\"assistant\"", "\"api_error\"", "\"api-request\"", "\"model_call\""]);
         &MARKS
     }
 
@@ -97,7 +96,7 @@ impl LineLog for Log {
                 match status {
                     Some(400..) => log.refusals.push(Refusal { id, setting, at_ms }),
                     _ => {
-                        drop(log.add(Call { failed: true, ..Call::new(id, setting, at_ms, Tokens::default()) }, false))
+                        log.add(Call { failed: true, ..Call::new(id, setting, at_ms, Tokens::default()) }, false);
                     }
                 }
             }

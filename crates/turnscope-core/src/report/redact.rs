@@ -1,0 +1,45 @@
+//! Makes a run safe to share. What stays is counts, times, and the names of models, providers, tiers and tools.
+
+use crate::normalize::Numbering;
+use crate::request::Label;
+use crate::run::{Diagnostic, Name, Run, Setting};
+
+const PROVIDER_REASONS: [&str; 4] = ["model_changed", "system_changed", "tools_changed", "messages_changed"];
+const AGENTS: [&str; 4] = ["claude-code", "codex", "gemini-cli", "opencode"];
+
+/// Every other name becomes a label that keeps only its equality.
+pub fn redact(run: &mut Run, diagnostics: &mut [Diagnostic]) {
+    let (mut targets, mut threads) = (Numbering::new(), Numbering::new());
+    let mut target = |name: &str| format!("target-{}", targets.number(Name::from(name)));
+    let mut thread_id = |id: &Name| Name::from(threads.number(id.clone()).to_string());
+    (run.id, run.project) = ("redacted".into(), None);
+    if !AGENTS.contains(&&*run.agent) {
+        run.agent = "agent".into();
+    }
+    let mut calls = 0;
+    for thread in &mut run.threads {
+        thread.id = thread_id(&thread.id);
+        thread.subagent = thread.subagent.as_ref().map(|_| "subagent".into());
+        for call in &mut thread.calls {
+            calls += 1;
+            call.id = format!("call-{calls}").into();
+            if call.setting.branch.is_some() {
+                call.setting = Setting { branch: None, ..(*call.setting).clone() }.into();
+            }
+            let Some(context) = &mut call.context else { continue };
+            context.miss_reason = context
+                .miss_reason
+                .take()
+                .map(|reason| if PROVIDER_REASONS.contains(&&*reason) { reason } else { "other".into() });
+            context.blocks.iter_mut().for_each(|block| block.id = Label::fit(&target(&block.id)));
+            for tool in &mut context.tools {
+                tool.target = tool.target.as_deref().map(|name| target(name).into());
+                tool.spawned = tool.spawned.as_ref().map(&mut thread_id);
+            }
+        }
+    }
+    for diagnostic in diagnostics {
+        (diagnostic.file, diagnostic.message) =
+            (None, format!("the details of a diagnostic ({}) are redacted", diagnostic.kind));
+    }
+}

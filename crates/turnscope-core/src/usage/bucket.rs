@@ -1,0 +1,140 @@
+//! One group's running sums.
+
+use std::collections::BTreeMap;
+
+use compact_str::CompactString;
+use foldhash::HashMap;
+
+use super::{Claim, Figures, GapSum};
+use crate::Decimal;
+use crate::pricing::{Cause, Interval, Price};
+use crate::profile::Spend;
+use crate::rates::Rates;
+use crate::run::{Call, Name};
+use crate::tally::{Cost, Explained, Sum, Tally, UsageSums};
+
+#[derive(Default)]
+pub struct Bucket {
+    pub tally: Tally,
+    failed_calls: u64,
+    pub refused_requests: u64,
+    /// Cache reads and input, of the calls that know both.
+    cache: (u64, u64),
+    subagent_tokens: u64,
+    claim: Option<Claim>,
+    gaps: BTreeMap<(Cause, Option<Name>, Option<Name>), u64>,
+    pub incomplete: bool,
+    /// The same spend, divided by tool and server.
+    pub shares: HashMap<[CompactString; 2], Share>,
+}
+
+#[derive(Default)]
+pub struct Share {
+    pub spend: Spend,
+    pub subagent_tokens: u64,
+    pub uses: u64,
+}
+
+fn ratio(part: u64, whole: u64) -> Option<f64> {
+    (whole > 0).then(|| part as f64 / whole as f64)
+}
+
+impl Bucket {
+    pub fn add(&mut self, call: &Call, is_subagent: bool, price: &Price, causes: &[Cause], priced_as: &Name) {
+        let tokens = &call.tokens;
+        self.tally.add(call.count(), tokens, price);
+        self.failed_calls += if call.failed { call.count() } else { 0 };
+        self.subagent_tokens += if is_subagent { tokens.known() } else { 0 };
+        if let Some((read, input)) = tokens.cache_read.zip(tokens.input) {
+            self.cache = (self.cache.0 + read, self.cache.1 + input);
+        }
+        if let Some(usd) = call.claimed_usd.and_then(Decimal::from_f64) {
+            let claim = self.claim.get_or_insert_default();
+            claim.usd += &usd;
+            claim.calls += call.count();
+        }
+        for &cause in causes {
+            *self.gaps.entry((cause, call.setting.provider.clone(), Some(priced_as.clone()))).or_default() +=
+                call.count();
+        }
+    }
+
+    /// Notes that `calls` calls may be missing.
+    pub fn spoil(&mut self, cause: Cause, calls: u64) {
+        self.incomplete = true;
+        *self.gaps.entry((cause, None, None)).or_default() += calls;
+    }
+
+    pub fn figures(&self, rates: &Rates) -> Figures {
+        let usage = self.tally.usage(!self.incomplete);
+        let text = |name: &Option<Name>| name.as_deref().map(String::from);
+        let no_rates = rates.currency().is_none().then_some(GapSum {
+            cause: Cause::NoRates,
+            provider: None,
+            model: None,
+            calls: self.tally.calls,
+        });
+        let gaps = self.gaps.iter().map(|((cause, provider, model), &calls)| GapSum {
+            cause: *cause,
+            provider: text(provider),
+            model: text(model),
+            calls,
+        });
+        Figures {
+            model_calls: self.tally.calls,
+            failed_calls: self.failed_calls,
+            refused_requests: self.refused_requests,
+            tool_uses: None,
+            cost: Explained {
+                amount: self.tally.cost(rates.currency(), !self.incomplete),
+                gaps: no_rates.into_iter().chain(gaps).collect(),
+            },
+            cache_hit_rate: ratio(self.cache.0, self.cache.1),
+            subagent_share: ratio(self.subagent_tokens, usage.known_tokens()),
+            usage,
+            claimed_cost: self.claim.clone(),
+        }
+    }
+}
+
+impl Share {
+    /// Whatever is unknown about the whole could belong to any of its shares.
+    pub fn figures(&self, whole: &Figures, holds_the_calls: bool) -> Figures {
+        let Spend { input, output, cache_read, cache_write, reasoning, cost } = &self.spend;
+        let part = |known: &u64, of: Sum| Sum {
+            known: *known,
+            unknown_calls: of.unknown_calls,
+            total: of.total.map(|_| *known),
+        };
+        let calls = |count: u64| if holds_the_calls { count } else { 0 };
+        let (usage, amount) = (&whole.usage, &whole.cost.amount);
+        let total = amount.total.as_ref().map(|_| cost.clone());
+        let known_subtotal = amount.known_subtotal.as_ref().map(|_| cost.clone());
+        Figures {
+            model_calls: calls(whole.model_calls),
+            failed_calls: calls(whole.failed_calls),
+            refused_requests: calls(whole.refused_requests),
+            tool_uses: Some(self.uses),
+            usage: UsageSums {
+                input_tokens: part(input, usage.input_tokens),
+                output_tokens: part(output, usage.output_tokens),
+                cache_read_tokens: part(cache_read, usage.cache_read_tokens),
+                cache_write_tokens: part(cache_write, usage.cache_write_tokens),
+                reasoning_tokens: part(reasoning, usage.reasoning_tokens),
+            },
+            cost: Explained {
+                amount: Cost {
+                    currency: amount.currency.clone(),
+                    known_subtotal,
+                    bounds: total.clone().map(Interval::exactly),
+                    total,
+                },
+                gaps: whole.cost.gaps.clone(),
+            },
+            cache_hit_rate: ratio(*cache_read, *input)
+                .filter(|_| usage.cache_read_tokens.unknown_calls <= usage.input_tokens.unknown_calls),
+            subagent_share: ratio(self.subagent_tokens, self.spend.tokens()),
+            claimed_cost: None,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Key;
+use crate::Decimal;
+use crate::accounting::RateSource;
+use crate::pricing::Cause;
+use crate::request::Version;
+use crate::run::Diagnostic;
+use crate::tally::{Explained, UsageSums};
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct UsageReport {
+    pub version: Version,
+    pub scope_id: String,
+    pub by: Vec<Key>,
+    pub timezone: Option<String>,
+    pub rates: Option<RateSource>,
+    pub totals: Figures,
+    pub groups: Vec<Group>,
+    pub diagnostics: Vec<Diagnostic>,
+    pub limitations: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Group {
+    /// Null where the calls don't say.
+    pub key: BTreeMap<Key, Option<String>>,
+    #[serde(flatten)]
+    pub figures: Figures,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct Figures {
+    /// By tool, the calls are counted under `(output)`.
+    pub model_calls: u64,
+    /// Among `model_calls`.
+    pub failed_calls: u64,
+    pub refused_requests: u64,
+    /// Only when grouping by tool or server.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_uses: Option<u64>,
+    pub usage: UsageSums,
+    pub cost: Explained<GapSum>,
+    /// Cache reads over input, among the calls that record both.
+    pub cache_hit_rate: Option<f64>,
+    /// The subagents' part of the known input and output tokens.
+    pub subagent_share: Option<f64>,
+    /// What producers recorded as their own cost. It is never part of `cost`.
+    pub claimed_cost: Option<Claim>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Claim {
+    pub usd: Decimal,
+    /// How many calls carry a claim.
+    pub calls: u64,
+}
+
+/// One reason why a cost has no total, and how many calls it concerns.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct GapSum {
+    pub cause: Cause,
+    pub provider: Option<String>,
+    pub model: Option<String>,
+    pub calls: u64,
+}
+
+impl Figures {
+    /// Known cost, then known tokens.
+    pub fn size(&self) -> (Option<&Decimal>, u64) {
+        (self.cost.amount.known_subtotal.as_ref(), self.usage.known_tokens())
+    }
+}

@@ -1,0 +1,327 @@
+//! One run, on one screen.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use turnscope_core::profile::{Basis, Item, Kind};
+use turnscope_core::report::{CacheMiss, CallRow, Lifetimes, Proposal, RunReport};
+use turnscope_core::request::Currency;
+use turnscope_core::{Decimal, counted};
+
+use crate::accounting::time;
+use crate::comparison::spaced;
+use crate::document::{Block, Column, Document, Tone};
+use crate::figures::{UNKNOWN, bill, count, duration, money, share, token_facts};
+use crate::sheet::Cell;
+use crate::terminal::printable;
+use crate::{Render, Sheet};
+
+const BAR_WIDTH: f64 = 12.0;
+const LONGEST_NAME: usize = 56;
+
+/// A report, with the number of each of its calls.
+pub(crate) struct Numbered<'a> {
+    pub report: &'a RunReport,
+    numbers: HashMap<&'a str, usize>,
+}
+
+impl<'a> Numbered<'a> {
+    pub fn new(report: &'a RunReport) -> Self {
+        Self { report, numbers: report.calls.iter().map(|call| (&call.id[..], call.number)).collect() }
+    }
+
+    pub fn number(&self, call_id: &str) -> usize {
+        self.numbers.get(call_id).copied().unwrap_or(0)
+    }
+
+    pub fn money(&self, amount: &Decimal) -> String {
+        money(amount, self.report.accounting.cost.amount.currency.as_ref())
+    }
+
+    /// Whether items are weighed in money. They are not if there are no rates, or none that fit.
+    pub fn is_priced(&self) -> bool {
+        self.report.accounting.cost.amount.known_subtotal.as_ref().is_some_and(|known| !known.is_zero())
+    }
+
+    /// The known cost of some part of the run. If the whole is not known, neither is a part.
+    pub fn part_cost(&self, known: Option<&Decimal>) -> String {
+        match known {
+            Some(known) if self.report.accounting.cost.amount.total.is_some() => self.money(known),
+            Some(known) if !known.is_zero() => format!("at least {}", self.money(known)),
+            _ => UNKNOWN.into(),
+        }
+    }
+
+    /// "$1.20", or "12,000 tokens" where there is no price.
+    pub fn spend(&self, tokens: Option<u64>, cost: Option<&Decimal>) -> Option<String> {
+        cost.filter(|cost| !cost.is_zero())
+            .map(|cost| self.part_cost(Some(cost)))
+            .or(tokens.map(|tokens| counted(tokens, "token")))
+    }
+
+    pub fn cause(&self, miss: &CacheMiss) -> String {
+        let detail = match (&miss.cause[..], miss.idle_ms, &miss.changed_region) {
+            ("expired", Some(idle), _) => format!(" after {} idle", duration(idle)),
+            ("prefix_changed", _, Some(region)) => format!(" at {region}"),
+            _ if miss.cause_is_providers => ", says the provider".into(),
+            _ => String::new(),
+        };
+        spaced(&miss.cause) + &detail
+    }
+
+    pub fn lifetimes(&self, replay: &Lifetimes) -> String {
+        let [short, long, recorded] =
+            [&replay.five_minutes, &replay.one_hour, &replay.as_recorded].map(|amount| self.money(amount));
+        format!(
+            "Modeled on this run's timings: {short} with a 5-minute cache, {long} with a 1-hour cache, against {recorded} as recorded."
+        )
+    }
+
+    pub fn proposal(&self, proposal: &Proposal) -> String {
+        let touches = self
+            .spend(proposal.touches_tokens, proposal.touches_cost.as_ref())
+            .map(|spend| format!(" (touches {spend})"));
+        format!("{}{}.", proposal.packet.change.trim_end_matches('.'), touches.unwrap_or_default())
+    }
+
+    fn item_row(&self, item: &Item, largest: f64) -> Vec<String> {
+        let accounting = &self.report.accounting;
+        let whole = accounting
+            .cost
+            .amount
+            .known_subtotal
+            .as_ref()
+            .filter(|_| self.is_priced())
+            .map_or(accounting.usage.known_tokens() as f64, Decimal::to_f64);
+        let mark = if item.basis == Basis::Apportioned { "~" } else { "" };
+        let when = match (item.kind, item.times_added) {
+            (Kind::ToolResult | Kind::Start | Kind::Summary, 1) if item.added_tokens > 0 => {
+                format!(
+                    "call {}, carried {}×",
+                    self.number(&item.first_call_id),
+                    count(item.tokens / item.added_tokens)
+                )
+            }
+            (_, times) => counted(times, "time"),
+        };
+        let cost = self.is_priced().then(|| format!("{mark}{}", self.part_cost(item.cost.as_ref())));
+        let figures = [
+            format!("{mark}{}", count(item.tokens)),
+            share(Some(self.weight(item) / whole)),
+            bar(self.weight(item) / largest),
+            when,
+        ];
+        [shorten(&self.name(item))].into_iter().chain(cost).chain(figures).collect()
+    }
+
+    fn weight(&self, item: &Item) -> f64 {
+        item.cost.as_ref().filter(|_| self.is_priced()).map_or(item.tokens as f64, Decimal::to_f64)
+    }
+
+    fn name(&self, item: &Item) -> String {
+        let own = match &item.path[2..] {
+            [] => kind_name(item.kind).into(),
+            rest => rest.iter().map(|step| self.relative(step)).join(" "),
+        };
+        if item.path[0] == "main" {
+            own
+        } else {
+            format!("{}: {own}", item.path[0].split(' ').next().unwrap_or_default())
+        }
+    }
+
+    /// A path inside the project reads better without the project's own.
+    pub fn relative<'t>(&self, target: &'t str) -> &'t str {
+        let inside = self
+            .report
+            .run
+            .project
+            .as_ref()
+            .and_then(|project| target.strip_prefix(project)?.strip_prefix(['/', '\\']));
+        inside.unwrap_or(target)
+    }
+}
+
+pub(crate) fn kind_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::Start => "System prompt, tools, first message",
+        Kind::Summary => "Context after compaction",
+        Kind::Message => "User messages",
+        Kind::Reply => "Earlier replies, sent again",
+        Kind::ToolResult => "Tool results",
+        Kind::ShrunkContext => "Context after it shrank",
+        Kind::Unattributed => "Unattributed",
+        Kind::Output => "Output",
+        Kind::Compaction => "Compaction calls",
+        Kind::Helper => "Helper calls",
+        Kind::Evaluation => "Evaluation calls",
+        Kind::FailedCall => "Failed calls",
+        Kind::WebSearch => "Web search fees",
+        Kind::StaticDocument => "Documents",
+        Kind::ToolSchema => "Tool schemas",
+        Kind::History => "History",
+        Kind::Other => "Other blocks",
+    }
+}
+
+/// Keeps both ends, since a path's end says the most.
+pub(crate) fn shorten(name: &str) -> String {
+    let letters: Vec<_> = name.chars().collect();
+    match letters.len() {
+        ..=LONGEST_NAME => name.into(),
+        length => {
+            letters[..LONGEST_NAME / 2].iter().chain(&['…']).chain(&letters[length + 1 - LONGEST_NAME / 2..]).collect()
+        }
+    }
+}
+
+fn bar(fraction: f64) -> String {
+    let eighths = ((fraction * BAR_WIDTH * 8.0).round() as usize).max(1);
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}
+
+/// `all` shows every item, miss, finding and experiment in place of the first few.
+pub fn run_document(report: &RunReport, all: bool) -> Document {
+    let (view, accounting, run) = (Numbered::new(report), &report.accounting, &report.run);
+    let most = |few: usize| if all { usize::MAX } else { few };
+    let mut document =
+        Document::new(Tone::Plain, bill(accounting.model_calls, &accounting.usage, &accounting.cost.amount));
+    let about = [Some(&run.agent), run.project.as_ref(), run.started_at.as_ref()].into_iter().flatten().join(", ");
+    let claim = run
+        .claimed_usd
+        .as_ref()
+        .map(|usd| format!("{} by the producer's own prices", money(usd, Some(&Currency::USD))));
+    let facts = [
+        ("Run", Some(format!("{} ({about})", run.id))),
+        ("Models", Some(run.models.join(", ")).filter(|models| !models.is_empty())),
+    ];
+    document.facts(
+        facts
+            .into_iter()
+            .chain(token_facts(&accounting.usage))
+            .chain([("Time", time(&accounting.timing)), ("Claimed", claim)]),
+    );
+
+    let missed: std::collections::HashSet<_> = report.cache_misses.iter().map(|miss| &miss.call_id).collect();
+    let points = report
+        .calls
+        .iter()
+        .filter(|call| call.thread == 0)
+        .map(|call: &CallRow| (call.input_tokens, missed.contains(&call.id)))
+        .collect_vec();
+    if let Some(peak) = points.iter().filter_map(|&(input, _)| input).max().filter(|_| points.len() > 1) {
+        let marks = if points.iter().any(|&(_, is_miss)| is_miss) { "; ^ is a cache miss" } else { "" };
+        document.blocks.extend([
+            Block::Heading(format!("Context of each call, up to {}{marks}", counted(peak, "token"))),
+            Block::Sparkline(points),
+        ]);
+    }
+
+    let largest = report.profile.items.iter().map(|item| view.weight(item)).fold(0.0, f64::max);
+    let figures = [
+        Column::number("Tokens"),
+        Column::number("Share"),
+        Column::fixed("").optional(),
+        Column::fixed("Added").optional(),
+    ];
+    let columns = [Column::text("Item")]
+        .into_iter()
+        .chain(view.is_priced().then(|| Column::number("Cost")))
+        .chain(figures)
+        .collect();
+    document.table(
+        "Where it went",
+        columns,
+        most(8),
+        report.profile.items.iter().map(|item| view.item_row(item, largest)),
+    );
+    if report.profile.items.iter().take(most(8)).any(|item| item.basis == Basis::Apportioned) {
+        document.note("~ arrived together with other items, and got its share by size");
+    }
+    if !report.profile.shrinks.is_empty() {
+        document.note(format!(
+            "The context shrank without a compaction at {}.",
+            counted(report.profile.shrinks.len(), "call")
+        ));
+    }
+
+    let misses =
+        report.cache_misses.iter().sorted_by_key(|miss| std::cmp::Reverse((&miss.extra_cost, miss.missed_tokens)));
+    let miss_row = |miss: &CacheMiss| {
+        let extra =
+            view.is_priced().then(|| miss.extra_cost.as_ref().map_or(UNKNOWN.into(), |extra| view.money(extra)));
+        [view.number(&miss.call_id).to_string(), count(miss.missed_tokens)]
+            .into_iter()
+            .chain(extra)
+            .chain([view.cause(miss)])
+            .collect()
+    };
+    let columns = [Column::number("Call"), Column::number("Tokens")]
+        .into_iter()
+        .chain(view.is_priced().then(|| Column::number("Extra cost")))
+        .chain([Column::text("Cause")]);
+    document.table("Cache misses", columns.collect(), most(4), misses.map(miss_row));
+    if let Some(replay) = report
+        .cache_lifetimes
+        .as_ref()
+        .filter(|replay| all || (&replay.one_hour).min(&replay.five_minutes) < &replay.as_recorded)
+    {
+        document.note(view.lifetimes(replay));
+    }
+
+    if all {
+        let finding = |finding: &turnscope_core::report::Finding| {
+            view.spend(finding.tokens, finding.cost.as_ref())
+                .map_or(finding.summary.clone(), |spend| format!("{} ({spend})", finding.summary))
+        };
+        document.list("Findings", usize::MAX, report.findings.iter().map(finding));
+    }
+    document.list(
+        "What to try (they overlap, and are not savings)",
+        usize::MAX,
+        report.experiments.iter().take(most(3)).map(|proposal| view.proposal(proposal)),
+    );
+    for (index, proposal) in report.experiments.iter().take(most(1)).enumerate() {
+        document.command(
+            if all { format!("To test number {}:", index + 1) } else { "To test the first:".into() },
+            &proposal.command,
+        );
+    }
+    document.diagnostics(&report.diagnostics);
+    document.gaps(&accounting.gap_sums(), &accounting.usage, accounting.rates.as_ref());
+    report.limitations.iter().take(most(1)).for_each(|limitation| document.note(limitation));
+    document
+}
+
+/// Folded stacks, as flame-graph tools read them. Their weights are whole numbers: tokens, or millionths of the currency.
+pub fn folded(report: &RunReport, in_money: bool) -> String {
+    let line = |item: &Item| {
+        let weight =
+            item.cost.as_ref().filter(|_| in_money).map_or(item.tokens, |cost| (cost.to_f64() * 1e6).round() as u64);
+        format!("{} {weight}\n", item.path.iter().map(|step| printable(step).replace(';', ",")).format(";"))
+    };
+    report.profile.items.iter().map(line).sorted().collect()
+}
+
+impl Render for RunReport {
+    fn document(&self) -> Document {
+        run_document(self, false)
+    }
+
+    fn sheet(&self) -> Sheet {
+        let row = |item: &Item| {
+            let texts =
+                [&item.path[0], &item.path[1], &item.path[2..].join(" / "), item.basis.as_str(), &item.first_call_id]
+                    .map(|text| Cell::text(Some(text)));
+            texts
+                .into_iter()
+                .chain([item.tokens, item.added_tokens].map(|tokens| Cell::count(Some(tokens))))
+                .chain([Cell::amount(item.cost.as_ref())])
+                .collect()
+        };
+        Sheet::new(
+            ["thread", "kind", "item", "basis", "first_call", "tokens", "added_tokens", "known_cost"],
+            self.profile.items.iter().map(row),
+        )
+    }
+}
