@@ -24,8 +24,12 @@ pub fn parse<T: DeserializeOwned>(source: &Source) -> Result<T> {
     request::parse(&read(source)?, Limits::Local).with_context(|| source.name())
 }
 
+/// Indented, unless it is too large for anyone to read.
 pub fn pretty(value: &impl Serialize) -> Vec<u8> {
-    let mut json = serde_json::to_vec_pretty(value).expect("TurnScope's own types serialize");
+    let mut json = serde_json::to_vec(value).expect("TurnScope's own types serialize");
+    if json.len() < 1 << 20 {
+        json = serde_json::to_vec_pretty(value).unwrap_or(json);
+    }
     json.push(b'\n');
     json
 }
@@ -64,12 +68,25 @@ pub fn create(path: &Path, bytes: &[u8]) -> Result<bool> {
     }
 }
 
+/// Moves a finished file into place, or copies it to a device or a pipe.
+pub fn place(finished: NamedTempFile, path: &Path) -> Result<()> {
+    if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+        return write(path, &fs::read(finished.path())?);
+    }
+    finished.persist(path).map(drop).with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
 /// The bytes, safely on disk in a hidden file beside `path`.
 fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Created as any new file is, so that it gets the user's usual permissions.
-    let mut staged =
-        tempfile::Builder::new().prefix(".").suffix(".tmp").make_in(folder, |path| fs::File::create_new(path))?;
+    let mut staged = tempfile::Builder::new()
+        .prefix(".")
+        .suffix(".tmp")
+        .make_in(folder_of(path), |path| fs::File::create_new(path))?;
     staged.write_all(bytes)?;
     staged.as_file().sync_all()?;
     Ok(staged)

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 use indicatif::{ProgressBar, ProgressStyle};
@@ -25,7 +25,7 @@ const NO_LOGS_REMEDY: &str = "Name a file or folder of agent logs, OpenTelemetry
 #[command(next_help_heading = "Reading")]
 pub struct Reading {
     /// Read the input as this format. genai and openinference also choose among an OTLP export's spans
-    #[arg(long, value_parser = PossibleValuesParser::new(["genai", "openinference"].into_iter().chain(FORMATS.iter().map(|format| format.name))))]
+    #[arg(long, value_parser = PossibleValuesParser::new(["genai", "openinference", "atif"].into_iter().chain(FORMATS.iter().map(|format| format.name))))]
     pub format: Option<String>,
     /// Only this trace of an OTLP export
     #[arg(long, value_name = "ID")]
@@ -51,6 +51,12 @@ pub struct Assuming {
 }
 
 impl Assuming {
+    pub fn from_words(missing_cache: Option<&str>, failed_calls: Option<&str>) -> Result<Self> {
+        ensure!(matches!(missing_cache, None | Some("unknown" | "zero")), "missing_cache is unknown or zero");
+        ensure!(matches!(failed_calls, None | Some("unknown" | "unbilled")), "failed_calls is unknown or unbilled");
+        Ok(Self { missing_cache: missing_cache.map(String::from), failed_calls: failed_calls.map(String::from) })
+    }
+
     pub fn assumptions(&self) -> Assumptions {
         Assumptions {
             missing_cache_is_zero: self.missing_cache.as_deref() == Some("zero"),
@@ -64,6 +70,7 @@ impl Reading {
         let (format, convention) = match self.format.as_deref() {
             Some("genai") => (Some("otlp"), Some(Convention::GenAi)),
             Some("openinference") => (Some("otlp"), Some(Convention::OpenInference)),
+            Some("atif") => (Some("harbor"), None),
             other => (other, None),
         };
         Options {

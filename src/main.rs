@@ -5,13 +5,14 @@ mod documents;
 mod files;
 mod input;
 mod output;
+mod process;
 mod remote;
 mod study;
 
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use commands::{compare, mcp, measure, normalize, operate, report, serve, usage};
+use commands::{compare, mcp, measure, normalize, operate, record, report, serve, usage};
 
 /// The profiler and regression gate for AI agents: what a run cost, where that went, and whether a change made it
 /// cheaper without making it worse.
@@ -40,6 +41,7 @@ enum Command {
     /// Declare an experiment, record its trials, and judge it
     #[command(subcommand, after_help = "Example:\n  turnscope study compare my-study --check")]
     Study(study::Command),
+    Record(record::Record),
     Serve(serve::Serve),
     Mcp(mcp::Mcp),
 }
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
         Command::Measure(command) => command.run().map(done),
         Command::Compare(command) => command.run(),
         Command::Study(command) => command.run(),
+        Command::Record(command) => command.run(),
         Command::Serve(command) => command.run().map(done),
         Command::Mcp(command) => command.run().map(done),
     };

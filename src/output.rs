@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use serde::Serialize;
+use terminal_size::{Height, Width, terminal_size_of};
 use turnscope_core::measurement::Verdict;
 use turnscope_render::{Document, Render, printable};
 
@@ -68,11 +69,19 @@ fn is_standard_output(path: &Path) -> bool {
     path == Path::new("-") || path == Path::new("/dev/stdout")
 }
 
+/// `anstream` drops the styles for a pipe, a dumb terminal or NO_COLOR.
 pub fn show(document: &Document) -> Result<()> {
-    let own = terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| usize::from(width.0));
-    let width = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).or(own);
-    // `anstream` drops the styles for a pipe, a dumb terminal or NO_COLOR.
-    send(anstream::stdout().lock(), document.terminal(width.map(|width| width.max(20))).as_bytes())
+    send(anstream::stdout().lock(), document.terminal(width(terminal_size_of(io::stdout()))).as_bytes())
+}
+
+/// On standard error, where standard output belongs to another program.
+pub fn show_aside(document: &Document) -> Result<()> {
+    send(anstream::stderr().lock(), document.terminal(width(terminal_size_of(io::stderr()))).as_bytes())
+}
+
+fn width(size: Option<(Width, Height)>) -> Option<usize> {
+    let stated = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    stated.or(size.map(|(width, _)| usize::from(width.0))).map(|width| width.max(20))
 }
 
 /// JSON that is itself the result, to a file or else to standard output.

@@ -24,8 +24,15 @@ struct Refusal {
 
 impl Server {
     pub fn run<O: Operation>(&self, request: &O) -> Result<O::Report> {
-        let Some(origin) = &self.server else { return Ok(request.run()?) };
-        let url = format!("{}/api/v1/{}", origin.trim_end_matches('/'), O::ROUTE);
+        self.run_with(request, &O::Parameters::default())
+    }
+
+    pub fn run_with<O: Operation>(&self, request: &O, parameters: &O::Parameters) -> Result<O::Report> {
+        let Some(origin) = &self.server else { return Ok(request.run_with(parameters)?) };
+        let query = Some(serde_urlencoded::to_string(parameters)?)
+            .filter(|query| !query.is_empty())
+            .map(|query| format!("?{query}"));
+        let url = format!("{}/api/v1/{}{}", origin.trim_end_matches('/'), O::ROUTE, query.unwrap_or_default());
         let reply = post(&url, &serde_json::to_vec(request)?).with_context(|| format!("--server {origin}"))?;
         serde_json::from_slice(&reply).with_context(|| format!("{origin} did not answer with a TurnScope report"))
     }

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 use turnscope_core::counted;
@@ -102,6 +102,15 @@ pub fn find_run(mut runs: Vec<Run>, id: &str) -> Result<Run> {
     }
 }
 
+/// A request would pass such a sum off as one call.
+pub fn require_single_calls(run: &Run) -> Result<()> {
+    ensure!(
+        run.calls().all(|call| call.lump.is_none()),
+        "this run records totals and not each call, which no request can say; `account` and `report` take it locally"
+    );
+    Ok(())
+}
+
 impl Normalize {
     pub fn run(self) -> Result<()> {
         files::protect(self.output.as_deref(), [&self.input])?;
@@ -118,6 +127,7 @@ impl Normalize {
         }
         others.iter().for_each(|diagnostic| tell(&format!("note: {diagnostic}")));
 
+        require_single_calls(&run)?;
         let (options, rates, path) = (self.one.options(), self.pricing.load()?, self.output.as_deref());
         let next = match self.to {
             Target::Trace => {

@@ -13,7 +13,7 @@ use turnscope_core::run::Run;
 use turnscope_import::Source;
 use turnscope_render::Document;
 
-use super::normalize::OneRun;
+use super::normalize::{OneRun, require_single_calls};
 use crate::files;
 use crate::input::Pricing;
 use crate::output::{Output, quoted, tell};
@@ -65,6 +65,9 @@ impl Flags {
         } else {
             let (run, diagnostics) = self.one.import(&source)?;
             diagnostics.iter().take(10).for_each(|diagnostic| tell(&format!("note: {diagnostic}")));
+            if self.server.server.is_some() {
+                require_single_calls(&run)?;
+            }
             Input::Run(run.into())
         };
         Ok((source, input))

@@ -2,8 +2,10 @@
 
 mod compare;
 mod folder;
+mod import;
 mod init;
 mod record;
+mod run;
 
 use std::process::ExitCode;
 
@@ -14,6 +16,8 @@ use clap::Subcommand;
 pub enum Command {
     Init(init::Init),
     Record(record::RecordTrial),
+    Import(import::Import),
+    Run(run::Run),
     Compare(compare::Compare),
 }
 
@@ -23,6 +27,8 @@ impl Command {
         match self {
             Self::Init(command) => command.run().map(done),
             Self::Record(command) => command.run().map(done),
+            Self::Import(command) => command.run().map(done),
+            Self::Run(command) => command.run(),
             Self::Compare(command) => command.run(),
         }
     }

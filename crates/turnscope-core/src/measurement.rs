@@ -99,6 +99,24 @@ impl Metrics {
         }
     }
 
+    /// Two attempts at one trial. What either does not know, the sum does not.
+    pub fn plus(&self, other: &Self) -> Self {
+        let count = |a: Option<Metric>, b: Option<Metric>| Metric::new(a?.get() + b?.get());
+        let cost = self.cost.as_ref().filter(|_| one_attribution([self, other].into_iter()));
+        let bounds: Option<Interval> = [self, other].iter().map(|metrics| metrics.value(Objective::Cost)).sum();
+        Self {
+            input_tokens: count(self.input_tokens, other.input_tokens),
+            output_tokens: count(self.output_tokens, other.output_tokens),
+            turns: count(self.turns, other.turns),
+            duration_ms: self
+                .duration_ms
+                .as_deref()
+                .zip(other.duration_ms.as_deref())
+                .and_then(|(a, b)| Quantity::new(a + b)),
+            cost: cost.zip(bounds).and_then(|(cost, bounds)| MeasuredCost::new(bounds, cost.attribution())),
+        }
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         match &self.cost {
             Some(cost) if cost.lower > cost.upper => {
@@ -110,6 +128,14 @@ impl Metrics {
 }
 
 impl MeasuredCost {
+    /// A figure that someone else worked out.
+    pub fn reported(amount: Decimal, currency: Currency, assumptions: &str) -> Option<Self> {
+        Self::new(
+            Interval::exactly(amount),
+            Attribution { currency, basis: Basis::Reported, assumptions_id: Id::fit(assumptions) },
+        )
+    }
+
     /// `None` if the bounds are too large for a measurement.
     pub fn new(bounds: Interval, attribution: Attribution) -> Option<Self> {
         let Attribution { currency, basis, assumptions_id } = attribution;

@@ -7,6 +7,7 @@ mod read;
 
 mod agents;
 mod discover;
+mod evals;
 mod job;
 mod otlp;
 mod provider;
@@ -22,6 +23,7 @@ use itertools::Itertools;
 use turnscope_core::run::{Assumptions, Damage, Diagnostic, DiagnosticKind, Name, Run};
 
 pub use discover::recognise;
+pub use evals::{Evaluation, Score, Trial, table};
 pub use job::Progress;
 use job::{Fault, Job};
 pub use otlp::{ATTRIBUTE_TABLE, Choice, Convention, Selection};
@@ -35,6 +37,10 @@ pub static FORMATS: &[Format] = &[
     agents::codex::FORMAT,
     agents::gemini::FORMAT,
     agents::opencode::FORMAT,
+    evals::inspect::FORMAT,
+    evals::harbor::FORMAT,
+    evals::mini_swe_agent::FORMAT,
+    evals::promptfoo::FORMAT,
     requests::TRACE,
     requests::EVENTS,
 ];
@@ -43,9 +49,23 @@ pub struct Format {
     pub name: &'static str,
     recognises: fn(&Clue) -> bool,
     /// Takes all of the format's files at once, since they may repeat each other's calls.
-    import: fn(&[Source], &Job) -> Vec<Run>,
+    import: Reader<Run>,
     /// Where the producer keeps its logs, given the home folder.
     places: fn(&Path) -> Vec<PathBuf>,
+    /// For a harness: its results as trials.
+    evaluate: Option<Reader<Evaluation>>,
+}
+
+type Reader<T> = fn(&[Source], &Job) -> Vec<T>;
+
+impl Format {
+    /// The fields that most formats leave as they are.
+    const PLAIN: Self =
+        Self { name: "", recognises: |_| false, import: |_, _| Vec::new(), places: |_| Vec::new(), evaluate: None };
+
+    fn sources(&self, logs: &[discover::Log]) -> Vec<Source> {
+        logs.iter().filter(|(format, _)| format.name == self.name).map(|(_, source)| source.clone()).collect()
+    }
 }
 
 /// Where the coding agents keep their logs, whether or not they are installed.
@@ -122,7 +142,7 @@ impl Error {
 
     fn unrecognised(source: &Source) -> Self {
         let content = source.head(1 << 20).unwrap_or_default();
-        let is_json = matches!(content.trim_ascii_start().first(), Some(b'{' | b'['));
+        let is_json = source.starts_like_json();
         let broken =
             serde_json::Deserializer::from_slice(&content).into_iter::<serde::de::IgnoredAny>().find_map(Result::err);
         let message = match broken.filter(|error| is_json && !(error.is_eof() && content.len() == 1 << 20)) {
@@ -144,6 +164,23 @@ impl Error {
 pub fn import(inputs: &[Source], options: &Options) -> Result<Import, Error> {
     let job = Job::new(options);
     read(discover::discover(inputs, &job)?, &job)
+}
+
+/// Reads a harness's results as trials. A file that is lost would be a trial that is lost, so that is an error here.
+pub fn evaluations(input: &Source) -> Result<(Vec<Evaluation>, Vec<Diagnostic>), Error> {
+    let options = Options::default();
+    let job = Job::new(&options);
+    let logs = discover::discover(std::slice::from_ref(input), &job)?;
+    let harnesses = FORMATS.iter().filter_map(|format| Some((format.evaluate?, format.sources(&logs))));
+    let evaluations = harnesses
+        .filter(|(_, sources)| !sources.is_empty())
+        .flat_map(|(evaluate, sources)| evaluate(&sources, &job))
+        .collect();
+    let mut notes = job.take_notes();
+    notes
+        .lost
+        .pop()
+        .map_or(Ok((evaluations, notes.diagnostics)), |(source, fault)| Err(Error::unreadable(&source, fault)))
 }
 
 impl Import {
@@ -194,8 +231,7 @@ fn read(logs: Vec<discover::Log>, job: &Job) -> Result<Import, Error> {
     job.options.progress.total.fetch_add(logs.iter().map(|(_, source)| source.size).sum(), Ordering::Relaxed);
     let mut runs = Vec::new();
     for format in FORMATS {
-        let sources: Vec<_> =
-            logs.iter().filter(|(own, _)| own.name == format.name).map(|(_, source)| source.clone()).collect();
+        let sources = format.sources(&logs);
         if !sources.is_empty() {
             runs = join_sources(runs, (format.import)(&sources, job), job);
         }

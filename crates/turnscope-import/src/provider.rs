@@ -1,9 +1,10 @@
-//! What providers call themselves, and their own usage objects.
+//! What providers call themselves, their own usage objects, and how they refuse a request.
 
 use serde_json::Value;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::Name;
 
+use crate::otlp::TABLE;
 use crate::read::loose::count;
 
 /// The name that rate cards use, from the many that producers write: `OpenAI`, `anthropic.messages`, `gcp.gen_ai`.
@@ -111,4 +112,23 @@ pub fn include_parts(tokens: Tokens) -> Tokens {
         output: including(tokens.output, tokens.reasoning.unwrap_or(0)),
         ..tokens
     }
+}
+
+fn is_error_status(word: &str) -> bool {
+    word.len() == 3 && word.parse().is_ok_and(|status: u16| (400..600).contains(&status))
+}
+
+pub fn names_refusal(error_type: &str) -> bool {
+    let plain = error_type.to_lowercase().replace('_', "");
+    is_error_status(&plain) || TABLE.refusal_types.iter().any(|part| plain.contains(part))
+}
+
+/// "529 Overloaded" or "Error code: 429" do. A number elsewhere, as in "timed out after 500 ms", does not.
+pub fn shows_refusal(message: &str) -> bool {
+    let message = message.to_lowercase();
+    let words: Vec<_> =
+        message.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    words.first().is_some_and(|word| is_error_status(word))
+        || words.windows(2).any(|pair| matches!(pair[0], "code" | "status" | "http") && is_error_status(pair[1]))
+        || TABLE.refusal_openings.iter().any(|opening| message.starts_with(opening))
 }

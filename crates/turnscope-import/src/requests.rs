@@ -17,14 +17,14 @@ pub const TRACE: Format = Format {
     name: "trace",
     recognises: |clue| matches!(clue, Clue::Record(record) if record.has("turns") && !record.has_any(&["type", "totals"])),
     import: |sources, job| import(sources, job, from_trace),
-    places: |_| Vec::new(),
+    ..Format::PLAIN
 };
 
 pub const EVENTS: Format = Format {
     name: "events",
     recognises: |clue| matches!(clue, Clue::Record(record) if record.has("events") && record.has_any(&["scope_id", "coverage", "version"])),
     import: |sources, job| import(sources, job, from_events),
-    places: |_| Vec::new(),
+    ..Format::PLAIN
 };
 
 fn import<R: Operation>(sources: &[Source], job: &Job, convert: fn(&R) -> Run) -> Vec<Run> {

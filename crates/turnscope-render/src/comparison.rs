@@ -3,12 +3,13 @@
 use turnscope_core::compare::{Code, CompareReport, Pair};
 use turnscope_core::measurement::{Attribution, Objective, OutcomeCounts, Range, Verdict};
 use turnscope_core::pricing::Interval;
-use turnscope_core::study::{Attempt, StudyReport, TaskArm, TaskRow, Trial, TrialState};
+use turnscope_core::study::{Attempt, DERIVED_MANIFEST, StudyReport, Trial, TrialState};
 use turnscope_core::{Decimal, counted};
 
 use crate::document::{Column, Document, Tone};
 use crate::figures::{UNKNOWN, capitalized, change, count, duration, interval, money};
 use crate::sheet::Cell;
+use crate::statistics::{Gate, verdict_reasons};
 use crate::{Render, Sheet};
 
 pub(crate) fn verdict_words(verdict: Verdict) -> (Tone, &'static str) {
@@ -53,6 +54,7 @@ fn passed(outcomes: &OutcomeCounts, of: usize) -> String {
 /// What the two reports have in common.
 pub(crate) struct Summary<'a> {
     pub verdict: Verdict,
+    pub is_strict: bool,
     pub reasons: Vec<String>,
     pub scale: Scale<'a>,
     pub totals: [Option<&'a Interval>; 2],
@@ -82,7 +84,13 @@ impl Summary<'_> {
                 percent_change(self.change),
                 format!("+{}%", self.limit_pct),
             ],
-            vec!["Passed".into(), passed_before, passed_after, String::new(), "all".into()],
+            vec![
+                "Passed".into(),
+                passed_before,
+                passed_after,
+                String::new(),
+                if self.is_strict { "all" } else { "" }.into(),
+            ],
         ];
         let numbers = [
             Column::number("Baseline"),
@@ -100,6 +108,7 @@ impl<'a> From<&'a CompareReport> for Summary<'a> {
         let objective = &report.objective;
         Self {
             verdict: report.verdict,
+            is_strict: true,
             reasons: report.reasons.iter().map(|reason| reason.message.clone()).collect(),
             scale: Scale(objective.name, objective.cost_metadata.as_ref()),
             totals: [objective.baseline.as_ref(), objective.candidate.as_ref()],
@@ -116,6 +125,7 @@ impl<'a> From<&'a StudyReport> for Summary<'a> {
         let objective = &report.objective;
         Self {
             verdict: report.verdict,
+            is_strict: true,
             reasons: report.reasons.iter().map(|reason| reason.message.clone()).collect(),
             scale: Scale(objective.name, objective.cost_metadata.as_ref()),
             totals: [objective.baseline.as_ref(), objective.candidate.as_ref()],
@@ -201,38 +211,48 @@ pub(crate) fn attempt_words(attempt: Option<&Attempt>) -> String {
     }
 }
 
+impl<'a> Summary<'a> {
+    pub fn gated(report: &'a StudyReport, gate: Gate) -> Self {
+        match report.statistics.verdict.filter(|_| gate == Gate::Statistical) {
+            Some(verdict) => {
+                Self { verdict, reasons: verdict_reasons(&report.statistics), is_strict: false, ..report.into() }
+            }
+            None => report.into(),
+        }
+    }
+}
+
+pub fn study_document(report: &StudyReport, gate: Gate) -> Document {
+    let mut document = Summary::gated(report, gate).document();
+    document.statistics(report, gate);
+    let mut troubled: Vec<_> = report
+        .trials
+        .iter()
+        .filter(|trial| trial.state != TrialState::Completed || trial.is_quality_regression())
+        .collect();
+    troubled.sort_by_key(|trial| !trial.is_quality_regression());
+    let row = |trial: &Trial| {
+        [trial.task_id.to_string(), trial.trial_id.to_string()]
+            .into_iter()
+            .chain(trial.attempts().map(attempt_words))
+            .collect()
+    };
+    document.table(
+        "Trials to look at",
+        ["Task", "Trial", "Baseline", "Candidate"].map(Column::text).into(),
+        8,
+        troubled.into_iter().map(row),
+    );
+    let derived = (report.manifest_id.as_str() == DERIVED_MANIFEST)
+        .then_some("The manifest was derived afterwards, so a trial that no result mentions cannot be seen.");
+    let warnings = report.statistics.warnings.iter().filter(|_| report.statistics.verdict.is_some());
+    derived.into_iter().chain(warnings.map(String::as_str)).for_each(|warning| document.note(warning));
+    document
+}
+
 impl Render for StudyReport {
     fn document(&self) -> Document {
-        let summary = Summary::from(self);
-        let mut document = summary.document();
-        let row = |task: &TaskRow| {
-            let arm = |arm: &TaskArm| {
-                [summary.scale.value(arm.objective.as_ref()), passed(&arm.outcomes, task.expected_trials)]
-            };
-            [task.task_id.to_string()].into_iter().chain(arm(&task.baseline)).chain(arm(&task.candidate)).collect()
-        };
-        let arm = |title| [Column::number(title), Column::number("Passed").optional()];
-        let columns = [Column::text("Task")].into_iter().chain(arm("Baseline")).chain(arm("Candidate")).collect();
-        document.table("Tasks", columns, 10, self.tasks.iter().map(row));
-        let mut troubled: Vec<_> = self
-            .trials
-            .iter()
-            .filter(|trial| trial.state != TrialState::Completed || trial.is_quality_regression())
-            .collect();
-        troubled.sort_by_key(|trial| !trial.is_quality_regression());
-        let row = |trial: &Trial| {
-            [trial.task_id.to_string(), trial.trial_id.to_string()]
-                .into_iter()
-                .chain(trial.attempts().map(attempt_words))
-                .collect()
-        };
-        document.table(
-            "Trials to look at",
-            ["Task", "Trial", "Baseline", "Candidate"].map(Column::text).into(),
-            8,
-            troubled.into_iter().map(row),
-        );
-        document
+        study_document(self, Gate::Strict)
     }
 
     fn sheet(&self) -> Sheet {

@@ -77,7 +77,8 @@ impl Document {
     }
 
     pub(crate) fn facts(&mut self, facts: impl IntoIterator<Item = (&'static str, Option<String>)>) {
-        self.blocks.push(Block::Facts(facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()));
+        let known: Vec<_> = facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        self.blocks.extend((!known.is_empty()).then_some(Block::Facts(known)));
     }
 
     pub fn command(&mut self, purpose: impl Into<String>, command: impl Into<String>) {

@@ -2,6 +2,7 @@
 
 use thousands::Separable;
 use turnscope_core::accounting::RateSource;
+use turnscope_core::measurement::MeasuredCost;
 use turnscope_core::pricing::{Cause, Interval};
 use turnscope_core::request::Currency;
 use turnscope_core::run::{Diagnostic, DiagnosticKind};
@@ -52,6 +53,11 @@ pub fn cost(cost: &Cost) -> String {
         (None, Some(known)) if !known.is_zero() => format!("at least {}", money(known)),
         _ => UNKNOWN.into(),
     }
+}
+
+pub fn measured_cost(cost: Option<&MeasuredCost>) -> String {
+    let bounds = |cost: &MeasuredCost| Interval { lower: (*cost.lower).clone(), upper: (*cost.upper).clone() };
+    cost.map_or(UNKNOWN.into(), |cost| interval(&bounds(cost), |amount| money(amount, Some(&cost.currency))))
 }
 
 pub fn share(ratio: Option<f64>) -> String {

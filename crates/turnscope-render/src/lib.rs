@@ -10,12 +10,16 @@ mod figures;
 mod markdown;
 mod report;
 mod sheet;
+mod statistics;
 mod terminal;
 mod usage;
 
+pub use comparison::study_document;
 pub use document::Document;
+pub use figures::measured_cost;
 pub use report::{folded, run_document};
 pub use sheet::Sheet;
+pub use statistics::Gate;
 pub use terminal::printable;
 
 pub trait Render {

@@ -62,6 +62,15 @@ async fn answer(endpoint: &'static Endpoint, admission: Arc<Admission>, request:
             "send the header Content-Type: application/json",
         ));
     }
+    let query = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    let parameters = query
+        .map(|(name, text)| {
+            (
+                name.into(),
+                text.parse::<f64>().ok().filter(|number| number.is_finite()).map_or_else(|| text.into(), Into::into),
+            )
+        })
+        .collect();
     // A place is taken only once the body is here, so a slow sender keeps nobody waiting.
     let body = tokio::time::timeout(BODY_TIMEOUT, receive(request.into_body(), &admission.upload_bytes)).await;
     let body = body.map_err(|_| {
@@ -69,7 +78,8 @@ async fn answer(endpoint: &'static Endpoint, admission: Arc<Admission>, request:
     })??;
     let place = admission.analyses.clone().try_acquire_owned().map_err(|_| Failure::busy())?;
     let is_small = body.len() <= SMALL_BODY;
-    let analyse = move || (endpoint.answer)(&body, Limits::Service).map(|reply| Admitted { reply, _place: place });
+    let analyse =
+        move || (endpoint.answer)(&body, parameters, Limits::Service).map(|reply| Admitted { reply, _place: place });
     let failed = |_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", "the analysis failed");
     let admitted = if is_small { analyse() } else { tokio::task::spawn_blocking(analyse).await.map_err(failed)? };
     Ok(json(Bytes::from_owner(admitted?)))

@@ -6,12 +6,14 @@ mod failure;
 mod listen;
 pub mod mcp;
 mod operations;
+mod receiver;
 mod schemas;
 
 use std::io;
 use std::net::TcpListener;
 
 pub use discovery::Document;
+pub use receiver::Receiver;
 
 /// Serves the API until SIGTERM or Ctrl-C. It stores nothing, logs no content and calls nobody.
 pub fn serve(listener: TcpListener, max_concurrent: usize, documents: &[Document]) -> io::Result<()> {

@@ -37,11 +37,15 @@ impl Tool {
     }
 
     fn operation(endpoint: &'static Endpoint) -> Self {
-        let answer = |arguments| {
-            let report = (endpoint.answer)(Value::Object(arguments).to_string().as_bytes(), Limits::Local)?;
+        // The parameters stand beside the request's own fields.
+        let (mut schema, parameters) = ((endpoint.request_schema)(), (endpoint.parameter_schemas)());
+        parameters.iter().for_each(|(name, parameter)| schema["properties"][name] = parameter.clone());
+        let answer = move |mut arguments: Map<_, _>| {
+            let given = parameters.keys().filter_map(|name| arguments.remove_entry(name)).collect();
+            let report = (endpoint.answer)(Value::Object(arguments).to_string().as_bytes(), given, Limits::Local)?;
             Ok(serde_json::from_slice(&report).expect("a report is JSON"))
         };
-        Self::with_schema(endpoint.id, endpoint.summary, (endpoint.request_schema)(), Arc::new(answer))
+        Self::with_schema(endpoint.id, endpoint.summary, schema, Arc::new(answer))
     }
 
     fn with_schema(name: &'static str, summary: &'static str, schema: Value, answer: Arc<Answer>) -> Self {

@@ -1,10 +1,10 @@
 //! The four operations behind one shape, for the routes, the schemas and the MCP tools.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use turnscope_core::accounting::AccountingRequest;
 use turnscope_core::analyze::AnalyzeRequest;
 use turnscope_core::compare::CompareRequest;
-use turnscope_core::request::{Invalid, Limits, Operation};
+use turnscope_core::request::{self, Invalid, Limits, Operation};
 use turnscope_core::study::StudyRequest;
 
 use crate::schemas;
@@ -17,9 +17,12 @@ pub struct Endpoint {
     pub summary: &'static str,
     pub request_schema: fn() -> Value,
     pub report_schema: fn() -> Value,
-    /// From a request's JSON to its report's.
-    pub answer: fn(&[u8], Limits) -> Result<Vec<u8>, Invalid>,
+    pub parameter_schemas: fn() -> Map<String, Value>,
+    /// From a request's JSON and its parameters to its report's JSON.
+    pub answer: Answer,
 }
+
+type Answer = fn(&[u8], Map<String, Value>, Limits) -> Result<Vec<u8>, Invalid>;
 
 pub static ENDPOINTS: [Endpoint; 4] = [
     endpoint::<AnalyzeRequest>("schema"),
@@ -36,6 +39,21 @@ const fn endpoint<O: Operation>(schema_route: &'static str) -> Endpoint {
         summary: O::SUMMARY,
         request_schema: schemas::accepted::<O>,
         report_schema: schemas::written::<O::Report>,
-        answer: |json, limits| Ok(serde_json::to_vec(&O::parse(json, limits)?.run()?).expect("a report serializes")),
+        parameter_schemas: schemas::properties::<O::Parameters>,
+        answer: |json, parameters, limits| {
+            Ok(serde_json::to_vec(&run::<O>(json, parameters, limits)?).expect("a report serializes"))
+        },
     }
+}
+
+pub fn run<O: Operation>(json: &[u8], parameters: Map<String, Value>, limits: Limits) -> Result<O::Report, Invalid> {
+    let request = O::parse(json, limits)?;
+    // An operation without parameters has no use for a query, and one with them must not overlook a misspelling.
+    if parameters.is_empty() || size_of::<O::Parameters>() == 0 {
+        return request.run();
+    }
+    let parameters = request::parse(Value::Object(parameters).to_string().as_bytes(), limits);
+    request.run_with(
+        &parameters.map_err(|fault| Invalid::new("invalid_parameter", format!("a parameter is wrong, {fault}")))?,
+    )
 }

@@ -15,6 +15,22 @@ pub fn written<T: JsonSchema>() -> Value {
     SchemaSettings::draft2020_12().for_serialize().into_generator().into_root_schema_for::<T>().into()
 }
 
+/// The schema of each field, whole in itself and without the null that stands for its absence.
+pub fn properties<T: JsonSchema>() -> Map<String, Value> {
+    let schema = SchemaSettings::draft2020_12()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator()
+        .into_root_schema_for::<T>();
+    let mut properties = schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
+    for keyword in properties.values_mut().filter_map(Value::as_object_mut).flat_map(|property| property.values_mut()) {
+        keyword
+            .as_array_mut()
+            .into_iter()
+            .for_each(|choices| choices.retain(|choice| !choice.is_null() && choice != "null"));
+    }
+    properties
+}
+
 /// The request's schema, with the report's at `#/$defs/report`.
 pub fn standalone(endpoint: &Endpoint) -> Value {
     let mut schema = (endpoint.request_schema)();
@@ -60,7 +76,9 @@ pub fn openapi<'a>(documents: impl Iterator<Item = (&'a str, &'a str, &'a str)>)
         responses["200"] = json!({"description": "The report.", "content": content((endpoint.report_schema)())});
         responses["429"]["headers"] =
             json!({"Retry-After": {"description": "Seconds to wait.", "schema": {"type": "integer", "minimum": 1}}});
+        let parameter = |(name, schema)| json!({"name": name, "in": "query", "required": false, "schema": schema});
         let operation = json!({
+            "parameters": (endpoint.parameter_schemas)().into_iter().map(parameter).collect::<Value>(),
             "operationId": endpoint.id,
             "description": endpoint.summary,
             "requestBody": {"required": true, "content": content((endpoint.request_schema)())},

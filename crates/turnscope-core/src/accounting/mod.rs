@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::experiment::Experiment;
 use crate::measurement::{Attribution, Basis, MeasuredCost, Metrics};
 use crate::pricing::{self, Cause, Interval, Price, Tokens};
-use crate::request::{Currency, Invalid, Label, Metric, Operation, Quantity, Version};
+use crate::request::{Currency, Invalid, Label, Metric, NoParameters, Operation, Quantity, Version};
 use crate::tally::{Cost, Explained, Tally, UsageSums};
 use crate::usage::GapSum;
 pub use findings::{Findings, PrefixChange, RepeatedTool};
@@ -100,16 +100,17 @@ struct PricedCall<'a> {
 
 impl Operation for AccountingRequest {
     type Report = AccountingReport;
+    type Parameters = NoParameters;
     const ROUTE: &str = "accounting";
     const ID: &str = "turnscope_account_recorded_usage";
     const SUMMARY: &str = "Account for recorded model, tool and wait events: usage counted once, cost at your own rate \
         catalog with cache writes and fees, timing and findings. Missing counts or rates leave the total null.";
 
-    fn run(&self) -> Result<AccountingReport, Invalid> {
+    fn run_with(&self, _: &NoParameters) -> Result<AccountingReport, Invalid> {
         let graph = validate::validate(self)?;
         let (calls, mut gaps) = self.price_calls();
         let mut tally = Tally::default();
-        calls.iter().for_each(|call| tally.add(1, &call.tokens, &call.price));
+        calls.iter().for_each(|call| tally.add(call.event.calls(), &call.tokens, &call.price));
         self.charges.iter().for_each(|charge| tally.price.add(&Price::fee(charge.amount.as_deref())));
         gaps.extend(self.other_gaps());
         gaps.sort_unstable();
@@ -128,7 +129,8 @@ impl Operation for AccountingRequest {
             measurement_metrics: Metrics {
                 input_tokens: usage.input_tokens.total.and_then(Metric::new),
                 output_tokens: usage.output_tokens.total.and_then(Metric::new),
-                turns: Metric::new(tally.calls).filter(|_| all_calls),
+                turns: Metric::new(tally.calls)
+                    .filter(|_| all_calls && calls.iter().all(|call| call.event.calls() > 0)),
                 duration_ms: timing.duration_ms.and_then(|duration| Quantity::new(duration.into())),
                 cost: cost.total.clone().zip(catalog).and_then(|(total, catalog)| {
                     let (currency, assumptions_id) = (catalog.currency.clone(), catalog.assumptions_id());
@@ -217,12 +219,14 @@ impl AccountingRequest {
         };
         let by = |key: fn(&Event) -> (Option<&str>, Option<&str>)| {
             let mut tallies: BTreeMap<_, Tally> = BTreeMap::new();
-            calls.iter().for_each(|call| tallies.entry(key(call.event)).or_default().add(1, &call.tokens, &call.price));
+            calls.iter().for_each(|call| {
+                tallies.entry(key(call.event)).or_default().add(call.event.calls(), &call.tokens, &call.price)
+            });
             tallies.iter().map(|(&(key, provider), tally)| share(key, provider, tally)).collect()
         };
         let mut retries = Tally::default();
         for call in calls.iter().filter(|call| call.event.retry_of.is_some()) {
-            retries.add(1, &call.tokens, &call.price);
+            retries.add(call.event.calls(), &call.tokens, &call.price);
         }
         Breakdowns {
             by_model: by(|event| (event.model.as_deref(), event.provider.as_deref())),

@@ -124,6 +124,9 @@ pub struct Usage {
     /// A lower bound that stands where `output_tokens` is null. Only imported runs have one: requests have no form for it.
     #[serde(skip)]
     pub provisional_output: Option<u64>,
+    /// See [`crate::run::Call::lump`]. Requests have no form for this either.
+    #[serde(skip)]
+    pub lump: Option<u32>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -194,6 +197,10 @@ impl Event {
 
     pub fn is_model_call(&self) -> bool {
         self.usage_ownership == Ownership::Own
+    }
+
+    pub(super) fn calls(&self) -> u64 {
+        self.usage.as_ref().and_then(|usage| usage.lump).map_or(1, u64::from)
     }
 
     pub fn tokens(&self) -> Tokens {

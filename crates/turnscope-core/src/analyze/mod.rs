@@ -11,7 +11,9 @@ use crate::Decimal;
 use crate::experiment::Experiment;
 use crate::measurement::{Attribution, Basis, MeasuredCost, Metrics};
 use crate::pricing::{self, Card, Interval, Price, Tokens};
-use crate::request::{Currency, Fingerprint, Id, Invalid, Label, Metric, Operation, Version, require_unique};
+use crate::request::{
+    Currency, Fingerprint, Id, Invalid, Label, Metric, NoParameters, Operation, Version, require_unique,
+};
 pub(crate) use findings::schema_use;
 pub use findings::{Exploration, Exposure, Findings, SchemaUse};
 pub use request::{AnalyzeRequest, Block, BlockKind, CallKind, Pricing, ToolCall, Turn};
@@ -85,6 +87,7 @@ pub struct TurnRow {
 
 impl Operation for AnalyzeRequest {
     type Report = AnalyzeReport;
+    type Parameters = NoParameters;
     const ROUTE: &str = "analyze";
     const ID: &str = "turnscope_analyze_recorded_run";
     const SUMMARY: &str = "Analyze one recorded run, given as ordered model turns: token totals, cache coverage, cost \
@@ -101,7 +104,7 @@ impl Operation for AnalyzeRequest {
         Ok(())
     }
 
-    fn run(&self) -> Result<AnalyzeReport, Invalid> {
+    fn run_with(&self, _: &NoParameters) -> Result<AnalyzeReport, Invalid> {
         require_unique(self.turns.iter().map(|turn| &turn.id), "turn id", |index| format!("/turns/{index}/id"))?;
         for (index, turn) in self.turns.iter().enumerate() {
             turn.validate().map_err(|fault| fault.under(&format!("/turns/{index}")))?;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::measurement::{Budget, Delta, Measurement, Objective, Outcome, Verdict, one_attribution};
 use crate::pricing::Interval;
-use crate::request::{Id, Invalid, List, Operation, Percentage, Version, repeated};
+use crate::request::{Id, Invalid, List, NoParameters, Operation, Percentage, Version, repeated};
 pub use report::*;
 
 const LIMITATIONS: [&str; 4] = [
@@ -36,12 +36,13 @@ pub struct CompareRequest {
 
 impl Operation for CompareRequest {
     type Report = CompareReport;
+    type Parameters = NoParameters;
     const ROUTE: &str = "compare";
     const ID: &str = "turnscope_compare_recorded_runs";
     const SUMMARY: &str = "Compare baseline and candidate measurements, paired by task_id and trial_id, on one resource \
         objective. The verdict is within_budget, regression or insufficient_evidence; it is no statistical proof.";
 
-    fn run(&self) -> Result<CompareReport, Invalid> {
+    fn run_with(&self, _: &NoParameters) -> Result<CompareReport, Invalid> {
         let (baseline, candidate) = (by_key(&self.baseline, "baseline")?, by_key(&self.candidate, "candidate")?);
         let budget = Budget::new(&self.max_regression_pct);
         let mut pairs = Vec::with_capacity(baseline.len().min(candidate.len()));

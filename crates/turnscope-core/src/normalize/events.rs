@@ -106,6 +106,7 @@ fn model_event(call: &Call) -> Result<Event, Invalid> {
         cache_write_tokens: count(call, tokens.cache_write)?,
         reasoning_tokens: count(call, tokens.reasoning.filter(|_| !tokens.provisional))?,
         cache_write_classes: classes,
+        lump: call.lump,
         provisional_output: tokens.output.filter(|_| tokens.provisional),
     };
     let [start_ms, end_ms] = bounds(call.span);

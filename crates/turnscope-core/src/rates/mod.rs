@@ -1,6 +1,7 @@
 //! Finds the card that prices a call. A name matches exactly or not at all, and no price stands in for another.
 
 mod list;
+mod measurer;
 
 use std::sync::Arc;
 

@@ -19,6 +19,8 @@ pub use lists::{List, Set};
 /// One of the four operations, named by its request.
 pub trait Operation: DeserializeOwned + Serialize + JsonSchema {
     type Report: Serialize + DeserializeOwned + JsonSchema;
+    /// Settings that stand outside the request document.
+    type Parameters: Default + Serialize + DeserializeOwned + JsonSchema;
     /// The route, below `/api/v1/`.
     const ROUTE: &str;
     /// The OpenAPI operation id and MCP tool name.
@@ -30,7 +32,11 @@ pub trait Operation: DeserializeOwned + Serialize + JsonSchema {
         Ok(())
     }
 
-    fn run(&self) -> Result<Self::Report, Invalid>;
+    fn run_with(&self, parameters: &Self::Parameters) -> Result<Self::Report, Invalid>;
+
+    fn run(&self) -> Result<Self::Report, Invalid> {
+        self.run_with(&Self::Parameters::default())
+    }
 
     fn parse(json: &[u8], limits: Limits) -> Result<Self, Invalid> {
         let request: Self = parse(json, limits)?;
@@ -40,6 +46,9 @@ pub trait Operation: DeserializeOwned + Serialize + JsonSchema {
         Ok(request)
     }
 }
+
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+pub struct NoParameters {}
 
 /// Size limits guard the service. Local commands take requests of any size under the same rules of meaning.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 
 mod report;
 mod request;
+mod statistics;
 
 use std::collections::BTreeMap;
 
@@ -13,7 +14,10 @@ use crate::request::{Invalid, List, Operation, Version};
 pub use report::*;
 use request::Slot;
 pub use request::{Configuration, Manifest, Provenance, Record, Status, StudyRequest, Task};
+pub use statistics::{Movement, ObjectiveRatio, Parameters, PassK, PassRate, Statistics, Unit};
 
+/// The id of a manifest that was made from results, and not before them.
+pub const DERIVED_MANIFEST: &str = "derived-afterwards";
 const MOST_EXPECTED_PAIRS: usize = 1000;
 const BASELINE: usize = 0;
 const CANDIDATE: usize = 1;
@@ -27,6 +31,7 @@ const LIMITATIONS: [&str; 4] = [
 
 impl Operation for StudyRequest {
     type Report = StudyReport;
+    type Parameters = Parameters;
     const ROUTE: &str = "studies/compare";
     const ID: &str = "turnscope_compare_recorded_study";
     const SUMMARY: &str = "Compare two configurations against a declared manifest of tasks and trials. Missing, failed \
@@ -40,7 +45,7 @@ impl Operation for StudyRequest {
         Ok(())
     }
 
-    fn run(&self) -> Result<StudyReport, Invalid> {
+    fn run_with(&self, parameters: &Parameters) -> Result<StudyReport, Invalid> {
         let slots = self.slots()?;
         let trials: Vec<_> = slots.iter().map(|slot| self.trial(slot)).collect();
         let summable =
@@ -68,6 +73,7 @@ impl Operation for StudyRequest {
             tasks: trials.chunk_by(|a, b| a.task_id == b.task_id).map(task).collect(),
             completed_comparison: self.completed_comparison(&slots, &trials)?,
             completed_comparison_role: Role::Secondary,
+            statistics: statistics::statistics(self, &trials, summable, parameters),
             trials,
             limitations: LIMITATIONS.map(String::from).into(),
         })

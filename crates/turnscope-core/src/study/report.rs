@@ -24,6 +24,7 @@ pub struct StudyReport {
     /// Secondary: only the pairs in which both records are trusted and completed. Gate on `verdict` instead.
     pub completed_comparison: Option<CompareReport>,
     pub completed_comparison_role: Role,
+    pub statistics: super::Statistics,
     pub limitations: Vec<String>,
 }
 

@@ -24,6 +24,7 @@ pub const FORMAT: Format = Format {
         let root = folder_variable("CODEX_HOME").unwrap_or_else(|| home.join(".codex"));
         vec![root.join("sessions"), root.join("archived_sessions")]
     },
+    ..Format::PLAIN
 };
 
 loose_struct! {

@@ -18,6 +18,7 @@ pub const FORMAT: Format = Format {
     recognises: |clue| matches!(clue, Clue::Record(record) if record.has_all(&["sessionId", "projectHash"]) || record.kind.as_deref() == Some("gemini")),
     import: |sources, job| assemble(read_all::<Log>(sources, job), FORMAT.name, LEAVES_OUT, job),
     places: |home| vec![folder_variable("GEMINI_CLI_HOME").unwrap_or_else(|| home.into()).join(".gemini").join("tmp")],
+    ..Format::PLAIN
 };
 
 loose_struct! {

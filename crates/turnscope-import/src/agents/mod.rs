@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 use assemble::assemble;
 use line_log::LineLog;
-use thread_log::ThreadLog;
+pub use thread_log::ThreadLog;
 
 /// A folder that a variable names, unless it is unset or empty.
 fn folder_variable(name: &str) -> Option<PathBuf> {

@@ -25,11 +25,11 @@ pub const FORMAT: Format = Format {
     name: "opencode",
     recognises: |clue| match clue {
         Clue::Bytes(head, source) => {
-            head.starts_with(SQLITE) && open(&source.path).is_ok_and(|database| database.prepare(MESSAGES).is_ok())
+            is_export(head)
+                || (head.starts_with(SQLITE)
+                    && open(&source.path).is_ok_and(|database| database.prepare(MESSAGES).is_ok()))
         }
-        Clue::Record(record) => {
-            is_export(record) || record.has_all(&["id", "sessionID"]) || record.has_all(&["id", "projectID", "time"])
-        }
+        Clue::Record(record) => record.has_all(&["id", "sessionID"]) || record.has_all(&["id", "projectID", "time"]),
     },
     import,
     places: |home| {
@@ -37,10 +37,11 @@ pub const FORMAT: Format = Format {
             folder_variable("XDG_DATA_HOME").unwrap_or_else(|| home.join(".local").join("share")).join("opencode");
         vec![data.join(folder_variable("OPENCODE_DB").unwrap_or_else(|| "opencode.db".into())), data.join("storage")]
     },
+    ..Format::PLAIN
 };
 
-fn is_export(record: &Glimpse) -> bool {
-    record.has_all(&["info", "messages"]) && !record.has("trajectory_format")
+fn is_export(head: &[u8]) -> bool {
+    memchr::memmem::find(head, b"\"sessionID\"").is_some() && Glimpse::of(head).has_all(&["info", "messages"])
 }
 
 loose_struct! {

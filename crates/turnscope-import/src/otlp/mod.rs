@@ -25,10 +25,11 @@ use crate::read::glimpse::Glimpse;
 use crate::read::lines::{self, Line};
 use crate::read::stream::JsonStream;
 use crate::{Clue, Detail, Fault, Format, Job, Source};
+pub(crate) use attributes::TABLE;
 pub use attributes::TABLE_JSON as ATTRIBUTE_TABLE;
 use attributes::{Attribute, Attributes, find};
 
-pub const FORMAT: Format = Format { name: "otlp", recognises, import, places: |_| Vec::new() };
+pub const FORMAT: Format = Format { name: "otlp", recognises, import, ..Format::PLAIN };
 
 /// Narrows an export to one accounting source.
 #[derive(Clone, Debug, Default, Serialize)]

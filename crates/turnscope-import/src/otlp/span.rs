@@ -196,32 +196,13 @@ fn ending(raw: &RawSpan, fields: &Fields, tokens: &Tokens) -> Ending {
     let refused = match status {
         Some(status) => status >= 400,
         None => {
-            said(Field::ErrorType).any(|kind| names_refusal(&kind))
+            said(Field::ErrorType).any(|kind| provider::names_refusal(&kind))
                 || said(Field::ErrorMessage)
                     .chain(raw.error.as_deref().map(Into::into))
-                    .any(|message| shows_refusal(&message))
+                    .any(|message| provider::shows_refusal(&message))
         }
     };
     if refused && tokens.known() == 0 { Ending::Refused } else { Ending::Failed }
-}
-
-fn is_error_status(word: &str) -> bool {
-    word.len() == 3 && word.parse().is_ok_and(|status: u16| (400..600).contains(&status))
-}
-
-fn names_refusal(error_type: &str) -> bool {
-    let plain = error_type.to_lowercase().replace('_', "");
-    is_error_status(&plain) || TABLE.refusal_types.iter().any(|part| plain.contains(part))
-}
-
-/// "529 Overloaded" or "Error code: 429" do. A number elsewhere, as in "timed out after 500 ms", does not.
-fn shows_refusal(message: &str) -> bool {
-    let message = message.to_lowercase();
-    let words: Vec<_> =
-        message.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    words.first().is_some_and(|word| is_error_status(word))
-        || words.windows(2).any(|pair| matches!(pair[0], "code" | "status" | "http") && is_error_status(pair[1]))
-        || TABLE.refusal_openings.iter().any(|opening| message.starts_with(opening))
 }
 
 impl ToolSpan {

@@ -90,6 +90,10 @@ impl Source {
         Ok(head)
     }
 
+    pub fn starts_like_json(&self) -> bool {
+        self.head(1 << 12).is_ok_and(|head| matches!(head.trim_ascii_start().first(), Some(b'{' | b'[')))
+    }
+
     /// A whole document.
     pub fn read(&self) -> io::Result<Vec<u8>> {
         Some(self.head(RECORD_LIMIT + 1)?).filter(|all| all.len() <= RECORD_LIMIT).ok_or_else(too_large)

@@ -28,6 +28,7 @@ pub const FORMAT: Format = Format {
     },
     import: |sources, job| assemble(read_all::<Log>(sources, job), FORMAT.name, LEAVES_OUT, job),
     places,
+    ..Format::PLAIN
 };
 
 fn places(home: &Path) -> Vec<PathBuf> {

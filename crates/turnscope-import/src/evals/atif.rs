@@ -1,0 +1,175 @@
+//! The Agent Trajectory Interchange Format, which Harbor's agents write.
+
+use std::path::PathBuf;
+
+use turnscope_core::pricing::Tokens;
+use turnscope_core::run::{Call, Run, Thread};
+
+use super::{python_json, remainder, setting, sum};
+use crate::agents::ThreadLog;
+use crate::read::glimpse::Glimpse;
+use crate::read::loose::Loose;
+use crate::tools::{self, Measured, hash};
+use crate::{Detail, Fault, Source, provider};
+
+pub fn recognises(record: &Glimpse) -> bool {
+    record.has_all(&["schema_version", "agent", "steps"])
+}
+
+loose_struct! {
+    struct Document {
+        session_id, agent, final_metrics, continued_trajectory_ref;
+        steps: Vec<Part<'a>>, subagent_trajectories: Option<Vec<Document<'a>>>
+    }
+}
+
+loose_struct! {
+    /// A step, or any other object inside a document.
+    struct Part {
+        source, timestamp, name, model_name, message, is_copied_context, llm_call_count, tool_calls, observation, results,
+        tool_call_id, function_name, arguments, source_call_id, content, subagent_trajectory_ref, trajectory_path, metrics,
+        #[serde(alias = "total_prompt_tokens")] prompt_tokens, #[serde(alias = "total_completion_tokens")] completion_tokens,
+        #[serde(alias = "total_cached_tokens")] cached_tokens, #[serde(alias = "total_cost_usd")] cost_usd, extra,
+        #[serde(alias = "total_cache_creation_input_tokens")] cache_creation_input_tokens
+    }
+}
+
+fn inner(object: Loose) -> Part {
+    object.parse().unwrap_or_default()
+}
+
+fn list(array: Loose) -> Vec<Part> {
+    array.parse().unwrap_or_default()
+}
+
+/// Counts and the producer's cost.
+pub type Total = (Tokens, Option<f64>);
+
+fn total(metrics: Loose) -> Total {
+    let metrics = inner(metrics);
+    let counts = [
+        metrics.prompt_tokens,
+        metrics.completion_tokens,
+        metrics.cached_tokens,
+        inner(metrics.extra).cache_creation_input_tokens,
+        Loose::default(),
+    ];
+    (provider::include_parts(Tokens::from_counts(counts.map(sum))), metrics.cost_usd.number())
+}
+
+pub struct Trajectory {
+    pub path: PathBuf,
+    pub id: String,
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    pub threads: Vec<Thread>,
+    pub total: Total,
+    /// The files of its subagents and its continuation.
+    pub refers_to: Vec<PathBuf>,
+}
+
+pub fn read(source: &Source, detail: Detail) -> Result<Trajectory, Fault> {
+    let json = python_json(source.read()?);
+    let document: Document = serde_json::from_str(&json)?;
+    let agent = inner(document.agent);
+    let mut trajectory = Trajectory {
+        path: source.path.clone(),
+        id: document.session_id.owned().unwrap_or_else(|| source.stem()),
+        agent: agent.name.owned(),
+        model: agent.model_name.owned(),
+        threads: Vec::new(),
+        total: total(document.final_metrics),
+        refers_to: Vec::new(),
+    };
+    // The content tells apart the calls of files that share a session id.
+    trajectory.add(&document, &format!("{:016x}", hash(&json)), detail);
+    Ok(trajectory)
+}
+
+impl Trajectory {
+    fn add(&mut self, document: &Document, prefix: &str, detail: Detail) {
+        let (agent, id) = (inner(document.agent), format!("{prefix}-{}", self.threads.len()));
+        let agent_setting = setting(agent.model_name.text().as_deref().or(self.model.as_deref()));
+        let mut log = ThreadLog::new(&id, detail);
+        let mut references = vec![document.continued_trajectory_ref];
+        for (index, step) in document.steps.iter().enumerate().filter(|(_, step)| !step.is_copied_context.is_true()) {
+            let (at_ms, results) = (step.timestamp.time_ms(), list(inner(step.observation).results));
+            references.extend(
+                results
+                    .iter()
+                    .flat_map(|result| list(result.subagent_trajectory_ref))
+                    .map(|subagent| subagent.trajectory_path),
+            );
+            if step.source.word() != "agent" {
+                log.hear(tools::size(step.message), at_ms);
+            } else if step.metrics.is_present() && step.llm_call_count.count() != Some(0) {
+                let (mut own, (tokens, claimed_usd)) =
+                    ((*setting(step.model_name.text().as_deref())).clone(), total(step.metrics));
+                (own.provider, own.model) =
+                    (own.provider.or(agent_setting.provider.clone()), own.model.or(agent_setting.model.clone()));
+                let lump = step.llm_call_count.count().filter(|&calls| calls > 1).map(|calls| calls as u32);
+                let position = log.add(
+                    Call { lump, claimed_usd, ..Call::new(format!("{id}-{index}"), own.into(), at_ms, tokens) },
+                    false,
+                );
+                let key = |call_id: Loose| hash(call_id.0) ^ index as u64;
+                for call in list(step.tool_calls) {
+                    log.choose(
+                        position,
+                        key(call.tool_call_id),
+                        tools::tool_use(&call.function_name.text().unwrap_or("unnamed".into()), call.arguments),
+                        None,
+                    );
+                }
+                results.iter().for_each(|result| {
+                    log.answer(key(result.source_call_id), Measured::of(result.content).result(false), None)
+                });
+            }
+        }
+        self.refers_to.extend(
+            references
+                .iter()
+                .filter_map(|path| Some(self.path.with_file_name(std::path::Path::new(&*path.text()?).file_name()?))),
+        );
+        self.threads.push(Thread {
+            subagent: (!self.threads.is_empty()).then(|| agent.name.owned().unwrap_or_else(|| "subagent".into())),
+            ..log.thread
+        });
+        document.subagent_trajectories.iter().flatten().for_each(|subagent| self.add(subagent, prefix, detail));
+    }
+}
+
+/// One run from the files of one trial. Steps can miss a billed call, so whatever the total has beyond them is added.
+pub fn run(id: &str, mut files: Vec<Trajectory>, total: Option<Total>, model: Option<&str>) -> Run {
+    let referred: Vec<_> = files.iter().flat_map(|file| file.refers_to.clone()).collect();
+    files.sort_by_key(|file| referred.contains(&file.path));
+    let (tokens, cost) =
+        total.or(files.iter().map(|file| file.total).max_by_key(|(tokens, _)| tokens.known())).unwrap_or_default();
+    let setting = setting(model.or(files.first().and_then(|file| file.model.as_deref())));
+    let agent = files.first().and_then(|file| file.agent.as_deref()).unwrap_or("harbor").into();
+    let mut threads: Vec<_> =
+        files.into_iter().flat_map(|file| file.threads).filter(|thread| !thread.calls.is_empty()).collect();
+    let lump = remainder(
+        format!("{id}/unattributed"),
+        setting.clone(),
+        tokens,
+        cost,
+        threads.iter().flat_map(|thread| &thread.calls),
+    );
+    // Steps without metrics and no total are a run whose usage is unknown, not a free one.
+    let unknown = || {
+        (threads.is_empty() && tokens.input.is_none())
+            .then(|| Call { lump: Some(0), ..Call::new(format!("{id}/unknown"), setting, None, tokens) })
+    };
+    if let Some(lump) = lump.or_else(unknown) {
+        threads.resize_with(threads.len().max(1), Thread::default);
+        threads[0].calls.push(lump);
+    }
+    Run {
+        id: id.into(),
+        agent,
+        threads,
+        leaves_out: Some("ATIF has no standard field for cache writes."),
+        ..Run::default()
+    }
+}

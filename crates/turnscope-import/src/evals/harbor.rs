@@ -1,0 +1,205 @@
+//! Harbor jobs, and ATIF trajectories on their own. One importer takes both, since a trial's trajectory and its
+//! result record the same calls.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use foldhash::HashMap;
+use itertools::{Either, Itertools};
+use turnscope_core::Decimal;
+use turnscope_core::pricing::Tokens;
+use turnscope_core::request::Fingerprint;
+use turnscope_core::run::{DiagnosticKind, Run};
+use turnscope_core::study::Status;
+
+use super::atif::{self, Total, Trajectory};
+use super::{Evaluation, Score, Trial, python_json, sum};
+use crate::read::glimpse::Glimpse;
+use crate::read::loose::Loose;
+use crate::{Clue, Fault, Format, Job, Source, provider};
+
+pub const FORMAT: Format = Format {
+    name: "harbor",
+    recognises: |clue| matches!(clue, Clue::Record(record) if is_result(record) || atif::recognises(record)),
+    import: |sources, job| {
+        let (evaluations, loose) = read(sources, job);
+        super::runs(evaluations).into_iter().chain(loose).collect()
+    },
+    evaluate: Some(|sources, job| {
+        let note = "Harbor does not number a task's attempts, so they are paired in the order that they started";
+        job.report(DiagnosticKind::Note, note.into());
+        read(sources, job).0
+    }),
+    ..Format::PLAIN
+};
+
+fn is_result(record: &Glimpse) -> bool {
+    record.has_all(&["task_name", "trial_name"])
+}
+
+loose_struct! {
+    /// A trial's result, or an object inside it.
+    struct Record {
+        task_name, trial_name, task_checksum, started_at, finished_at, agent_execution, agent_info, model_info, name, provider,
+        agent_result, step_results, n_input_tokens, n_output_tokens, n_cache_tokens, cost_usd, verifier_result, rewards,
+        reward_valid, exception_info, exception_type
+    }
+}
+
+fn inner(object: Loose) -> Record {
+    object.parse().unwrap_or_default()
+}
+
+struct Attempt {
+    folder: PathBuf,
+    name: String,
+    configuration: String,
+    model: Option<String>,
+    started_ms: Option<i64>,
+    total: Option<Total>,
+    trial: Trial,
+}
+
+/// The jobs, and the runs of the trajectories that belong to no trial.
+fn read(sources: &[Source], job: &Job) -> (Vec<Evaluation>, Vec<Run>) {
+    let files = job.read_each(sources, |source| {
+        Ok(if is_result(&Glimpse::of(&source.head(1 << 16)?)) {
+            Either::Left(attempt(source)?)
+        } else {
+            Either::Right(atif::read(source, job.options.detail)?)
+        })
+    });
+    let (attempts, trajectories): (Vec<Attempt>, Vec<Trajectory>) = files.into_iter().partition_map(|file| file);
+    let attempts = attempts.into_iter().unique_by(|attempt| (attempt.name.clone(), attempt.started_ms)).collect_vec();
+    let folders: HashMap<_, _> =
+        attempts.iter().enumerate().map(|(position, attempt)| (&*attempt.folder, position)).collect();
+    let mut by_attempt = trajectories
+        .into_iter()
+        .into_group_map_by(|file| file.path.ancestors().find_map(|folder| folders.get(folder).copied()));
+
+    let mut jobs: BTreeMap<_, Vec<Trial>> = BTreeMap::new();
+    for (position, attempt) in attempts.into_iter().enumerate().sorted_by_key(|(_, attempt)| attempt.started_ms) {
+        let mut run = atif::run(
+            &attempt.name,
+            by_attempt.remove(&Some(position)).unwrap_or_default(),
+            attempt.total,
+            attempt.model.as_deref(),
+        );
+        run.threads
+            .iter_mut()
+            .flat_map(|thread| &mut thread.calls)
+            .for_each(|call| call.at_ms = call.at_ms.or(attempt.started_ms));
+        let folder =
+            std::path::absolute(&attempt.folder).unwrap_or_default().parent().map(PathBuf::from).unwrap_or_default();
+        let trial = Trial { run: Run { project: Some(attempt.trial.task.as_str().into()), ..run }, ..attempt.trial };
+        jobs.entry((folder, attempt.configuration)).or_default().push(trial);
+    }
+    let evaluations = jobs.into_iter().map(|((folder, configuration), mut trials)| {
+        let mut attempts: HashMap<String, usize> = HashMap::default();
+        trials.iter_mut().for_each(|trial| {
+            trial.trial = attempts.entry(trial.task.clone()).and_modify(|count| *count += 1).or_insert(1).to_string()
+        });
+        let name = format!("{} {configuration}", folder.file_name().unwrap_or_default().display());
+        Evaluation { name, planned: planned(&folder, attempts.into_keys()), trials, unattributed: None }
+    });
+    (evaluations.collect(), loose_runs(by_attempt.remove(&None).unwrap_or_default()))
+}
+
+/// Each task's attempts by the job's `config.json`, so that one that left no result stays in view.
+fn planned(job: &std::path::Path, tasks: impl Iterator<Item = String>) -> Vec<(String, String)> {
+    let config = Source::file(job.join("config.json"))
+        .read()
+        .ok()
+        .and_then(|json| serde_json::from_slice::<serde_json::Value>(&json).ok());
+    let attempts = config.and_then(|config| config["n_attempts"].as_u64()).unwrap_or(0).min(10_000);
+    tasks.sorted().cartesian_product(1..=attempts).map(|(task, attempt)| (task, attempt.to_string())).collect()
+}
+
+/// A file that another refers to is part of that one's run.
+fn loose_runs(files: Vec<Trajectory>) -> Vec<Run> {
+    let files = files.into_iter().unique_by(|file| file.threads[0].id.clone()).collect_vec();
+    let referrers: HashMap<_, _> = files
+        .iter()
+        .flat_map(|file| file.refers_to.iter().map(|path| (path.clone(), (file.path.clone(), file.id.clone()))))
+        .collect();
+    let root = |file: &Trajectory| {
+        let climb =
+            std::iter::successors(Some((file.path.clone(), file.id.clone())), |(path, _)| referrers.get(path).cloned());
+        climb.take(referrers.len() + 1).last()
+    };
+    let groups = files.into_iter().into_group_map_by(root).into_iter().filter_map(|(root, files)| Some((root?, files)));
+    groups.sorted_by(|a, b| a.0.cmp(&b.0)).map(|((_, id), files)| atif::run(&id, files, None, None)).collect()
+}
+
+fn attempt(source: &Source) -> Result<Attempt, Fault> {
+    let json = python_json(source.read()?);
+    let result: Record = serde_json::from_str(&json)?;
+    let steps: Vec<Record> = result.step_results.parse().unwrap_or_default();
+    let parts = if result.agent_result.is_present() {
+        vec![inner(result.agent_result)]
+    } else {
+        steps.iter().map(|step| inner(step.agent_result)).collect()
+    };
+    let add =
+        |count: fn(&Record) -> Option<u64>| parts.iter().map(count).sum::<Option<u64>>().filter(|_| !parts.is_empty());
+    let counts = [
+        add(|part| sum(part.n_input_tokens)),
+        add(|part| sum(part.n_output_tokens)),
+        add(|part| sum(part.n_cache_tokens)),
+        None,
+        None,
+    ];
+    let claims: Option<Vec<_>> = parts.iter().map(|part| Decimal::from_f64(part.cost_usd.number()?)).collect();
+    let claimed_usd = claims.filter(|claims| !claims.is_empty()).map(|claims| claims.iter().sum::<Decimal>());
+
+    let exception = inner(result.exception_info).exception_type.word();
+    let status = match exception {
+        "" => Status::Completed,
+        _ if exception.contains("Verifier") || exception.contains("Reward") => Status::EvaluatorError,
+        _ if exception.contains("Timeout") => Status::Timeout,
+        "CancelledError" => Status::Cancelled,
+        _ => Status::Failed,
+    };
+    // A reward of 0 after a provider's error says nothing about the agent.
+    let is_valid = result.reward_valid.parse().unwrap_or(matches!(exception, "" | "AgentTimeoutError"));
+    let rewards: BTreeMap<String, Loose> =
+        inner(result.verifier_result).rewards.parse().filter(|_| is_valid).unwrap_or_default();
+    let (agent, execution) = (inner(result.agent_info), inner(result.agent_execution));
+    let model = inner(agent.model_info);
+    let model = model
+        .name
+        .text()
+        .map(|name| model.provider.text().map_or(name.to_string(), |provider| format!("{provider}/{name}")));
+    let task = result.task_name.owned::<String>().ok_or_else(|| Fault::new("task_name is not text"))?;
+    Ok(Attempt {
+        folder: source.path.parent().map(PathBuf::from).unwrap_or_default(),
+        name: result.trial_name.owned().unwrap_or_else(|| task.clone()),
+        configuration: format!("{} {}", agent.name.word(), model.as_deref().unwrap_or_default()).trim().into(),
+        model,
+        started_ms: result.started_at.time_ms(),
+        total: counts[0]
+            .map(|_| (provider::include_parts(Tokens::from_counts(counts)), claimed_usd.as_ref().map(Decimal::to_f64))),
+        trial: Trial {
+            trial: String::new(),
+            fingerprint: result
+                .task_checksum
+                .text()
+                .and_then(|digits| Loose(&format!("\"sha256:{digits}\"")).parse())
+                .unwrap_or_else(|| Fingerprint::of(result.task_checksum.word())),
+            task,
+            status,
+            scores: rewards
+                .into_iter()
+                .map(|(name, reward)| (name, reward.number().map_or(Score::Unknown, Score::Number)))
+                .collect(),
+            duration_ms: execution
+                .started_at
+                .time_ms()
+                .zip(execution.finished_at.time_ms())
+                .map(|(start, end)| (end - start) as f64),
+            claimed_usd,
+            is_whole: true,
+            run: Run::default(),
+        },
+    })
+}

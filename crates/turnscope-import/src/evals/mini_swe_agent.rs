@@ -1,0 +1,91 @@
+//! mini-swe-agent trajectories. A reply that could not be parsed is stored as a user message, and was billed too.
+
+use itertools::Itertools;
+use turnscope_core::pricing::Tokens;
+use turnscope_core::run::{Call, Run, Setting};
+
+use super::{python_json, setting};
+use crate::agents::ThreadLog;
+use crate::provider::{self, Usage};
+use crate::read::glimpse::Glimpse;
+use crate::read::loose::Loose;
+use crate::tools::{self, Measured, hash};
+use crate::{Clue, Detail, Fault, Format, Source};
+
+pub const FORMAT: Format = Format {
+    name: "mini-swe-agent",
+    recognises: |clue| match clue {
+        // Older files are a bare list of messages.
+        Clue::Bytes(head, source) => {
+            source.name_contains(&[".traj"]) && Glimpse::records(head).next().is_some_and(|first| first.has("role"))
+        }
+        Clue::Record(record) => record.has_all(&["trajectory_format", "messages"]),
+    },
+    import: |sources, job| {
+        let runs = job.read_each(sources, |source| read(source, job.options.detail));
+        runs.into_iter()
+            .filter(|run| run.calls().next().is_some())
+            .unique_by(|run| run.calls().next().map(|call| call.id.clone()))
+            .collect()
+    },
+    ..Format::PLAIN
+};
+
+loose_struct! {
+    /// The document, a message, or an object inside either.
+    struct Part {
+        info, config, model, model_name, model_stats, api_calls, content, tool_call_id, tool_calls, id, function, name,
+        arguments, extra, response, usage, cost, timestamp, created, returncode;
+        messages: Vec<Part<'a>>
+    }
+}
+
+fn inner(object: Loose) -> Part {
+    object.parse().unwrap_or_default()
+}
+
+fn read(source: &Source, detail: Detail) -> Result<Run, Fault> {
+    let json = python_json(source.read()?);
+    let document = if json.trim_start().starts_with('[') {
+        Part { messages: serde_json::from_str(&json)?, ..Part::default() }
+    } else {
+        serde_json::from_str(&json)?
+    };
+    let (info, id) = (inner(document.info), format!("{}@{:08x}", source.stem(), hash(&json) as u32));
+    let configured = setting(inner(inner(info.config).model).model_name.text().as_deref());
+    let mut log = ThreadLog::new(&id, detail);
+    for (index, message) in document.messages.iter().enumerate() {
+        let (extra, response) = (inner(message.extra), inner(inner(message.extra).response));
+        let at_ms = extra.timestamp.number().or(response.created.number()).map(|seconds| (seconds * 1000.0) as i64);
+        if !extra.response.is_present() {
+            let failed = extra.returncode.number().is_some_and(|code| code != 0.0);
+            log.answer(hash(message.tool_call_id.0), Measured::of(message.content).result(failed), at_ms);
+            continue;
+        }
+        let usage = Usage::of_response(&response.usage.parse().unwrap_or_default());
+        let own = Setting { model: response.model.owned().or(configured.model.clone()), ..(*configured).clone() };
+        // A provider that is only imitated may give every response one id.
+        let call_id = format!("{}-{index}", response.id.text().unwrap_or(id.as_str().into()));
+        let call = Call::new(call_id, own.into(), at_ms, provider::include_parts(usage.tokens));
+        let position = log.add(Call { hour_write: usage.hour_write, claimed_usd: extra.cost.number(), ..call }, false);
+        for call in message.tool_calls.parse::<Vec<Part>>().unwrap_or_default() {
+            let function = inner(call.function);
+            log.choose(
+                position,
+                hash(call.id.0),
+                tools::tool_use(&function.name.text().unwrap_or("unnamed".into()), function.arguments),
+                at_ms,
+            );
+        }
+    }
+    let (calls, stated) = (&mut log.thread.calls, inner(info.model_stats).api_calls.count().unwrap_or(0));
+    if let Some(unseen @ 1..) = stated.checked_sub(calls.len() as u64) {
+        let at_ms = calls.last().and_then(|call| call.at_ms);
+        calls.push(Call {
+            lump: Some(unseen as u32),
+            failed: true,
+            ..Call::new(format!("{id}/unrecorded"), configured, at_ms, Tokens::default())
+        });
+    }
+    Ok(Run { id: id.into(), agent: FORMAT.name.into(), threads: vec![log.thread], ..Run::default() })
+}

@@ -1,0 +1,184 @@
+//! A study's statistics, in words.
+
+use turnscope_core::measurement::{Range, Verdict};
+use turnscope_core::study::{Movement, Statistics, StudyCode, StudyReport};
+use turnscope_core::{Decimal, counted};
+
+use crate::comparison::{Scale, verdict_words};
+use crate::document::{Column, Document};
+use crate::figures::{UNKNOWN, capitalized, change, money, share};
+
+/// The verdict that a study's report leads with.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Gate {
+    Strict,
+    Statistical,
+}
+
+/// An estimate and its 95% interval against a limit, in percent or points.
+pub(crate) struct Estimate {
+    pub name: String,
+    pub unit: &'static str,
+    pub point: Option<f64>,
+    pub bounds: Option<(f64, f64)>,
+    pub limit: Option<f64>,
+    /// Values above the limit are the bad side.
+    pub is_ceiling: bool,
+}
+
+impl Estimate {
+    pub fn figure(&self, value: Option<f64>) -> String {
+        value.map_or(UNKNOWN.into(), |value| change(value, value, self.unit))
+    }
+
+    pub fn interval(&self) -> String {
+        self.bounds.map_or(UNKNOWN.into(), |(lower, upper)| change(lower, upper, self.unit))
+    }
+}
+
+pub(crate) fn estimates(report: &StudyReport) -> Vec<Estimate> {
+    let (statistics, percent) = (&report.statistics, |ratio: f64| (ratio - 1.0) * 100.0);
+    let objective = statistics.objective.as_ref().map(|ratio| Estimate {
+        name: capitalized(Scale(report.objective.name, None).name()),
+        unit: "%",
+        point: ratio.ratio.map(percent),
+        bounds: ratio.lower.map(percent).zip(ratio.upper.map(percent)),
+        limit: Some(report.objective.max_regression_pct.to_f64()),
+        is_ceiling: true,
+    });
+    let passes = statistics.pass_rate.as_ref().map(|rate| Estimate {
+        name: "Pass rate".into(),
+        unit: " pt",
+        point: Some(rate.difference * 100.0),
+        bounds: Some((rate.lower * 100.0, rate.upper * 100.0)),
+        limit: statistics.max_pass_drop_pct.as_ref().map(|margin| -margin.to_f64()),
+        is_ceiling: false,
+    });
+    objective.into_iter().chain(passes).collect()
+}
+
+pub(crate) fn verdict_reasons(statistics: &Statistics) -> Vec<String> {
+    let more = statistics
+        .more_units_needed
+        .map(|more| format!("About {} more would decide it.", counted(more, statistics.unit.as_str())));
+    statistics.reasons.iter().cloned().chain(more).collect()
+}
+
+/// Whether the flips that set off the strict rule are more than chance would give.
+pub(crate) fn noise(report: &StudyReport) -> Option<String> {
+    let rate = report
+        .statistics
+        .pass_rate
+        .as_ref()
+        .filter(|_| report.reasons.iter().any(|reason| reason.code == StudyCode::QualityRegression))?;
+    let reading = match rate {
+        _ if rate.upper < 0.0 => "that is more than noise would give",
+        _ if rate.units < 10 => "that is too few to tell a real drop from noise",
+        _ => "that looks like noise, since the interval shows no drop in the pass rate",
+    };
+    Some(format!(
+        "{} broke and {} got fixed, over {}: {reading}.",
+        counted(rate.broken, "pair"),
+        rate.fixed,
+        counted(rate.units, report.statistics.unit.as_str())
+    ))
+}
+
+pub(crate) fn side_facts(report: &StudyReport) -> [(&'static str, Option<String>); 3] {
+    let statistics = &report.statistics;
+    let currency = report.objective.cost_metadata.as_ref().map(|attribution| &attribution.currency);
+    let cost =
+        |range: Option<Range>| range.map_or(UNKNOWN.into(), |range| written(range, |amount| money(amount, currency)));
+    let per_pass = &statistics.cost_per_pass;
+    let all_pass = statistics.pass_k.last().filter(|row| row.k > 1);
+    [
+        (
+            "Cost per pass",
+            per_pass
+                .baseline
+                .or(per_pass.candidate)
+                .map(|_| format!("{}, then {}", cost(per_pass.baseline), cost(per_pass.candidate))),
+        ),
+        (
+            "All trials pass",
+            all_pass.map(|row| {
+                format!("{}, then {} (pass^{})", share(Some(row.baseline)), share(Some(row.candidate)), row.k)
+            }),
+        ),
+        (
+            "Largest share",
+            statistics
+                .objective
+                .as_ref()
+                .map(|ratio| format!("{} of the baseline is one {}", share(ratio.largest_share), statistics.unit)),
+        ),
+    ]
+}
+
+fn written(range: Range, write: impl Fn(&Decimal) -> String) -> String {
+    let [lower, upper] = [range.lower, range.upper].map(|bound| write(&Decimal::from_f64(bound).unwrap_or_default()));
+    if lower == upper { lower } else { format!("{lower} to {upper}") }
+}
+
+impl Document {
+    pub(crate) fn statistics(&mut self, report: &StudyReport, gate: Gate) {
+        let statistics = &report.statistics;
+        let row = |estimate: &Estimate| {
+            vec![
+                estimate.name.clone(),
+                estimate.figure(estimate.point),
+                estimate.interval(),
+                estimate.limit.map_or("not set".into(), |limit| estimate.figure(Some(limit))),
+            ]
+        };
+        let columns = vec![
+            Column::text(""),
+            Column::number("Change").optional(),
+            Column::number("95% interval"),
+            Column::number("Limit"),
+        ];
+        self.table(
+            &format!("Statistics over {}", counted(statistics.units, statistics.unit.as_str())),
+            columns,
+            2,
+            estimates(report).iter().map(row),
+        );
+        let verdict = |verdict: Verdict| verdict_words(verdict).1.to_lowercase();
+        match (gate, statistics.verdict) {
+            (Gate::Statistical, _) => {
+                self.text(format!("The strict verdict is {}. {}", verdict(report.verdict), report.reasons[0].message))
+            }
+            (_, Some(own)) => self.text(format!(
+                "The statistical verdict is {}. {}",
+                verdict(own),
+                verdict_reasons(statistics).join(" ")
+            )),
+            (_, None) => self.note(
+                "For a statistical verdict, state the drop in pass rate that you tolerate: --max-pass-drop-pct 5",
+            ),
+        }
+        noise(report).into_iter().for_each(|reading| self.text(reading));
+        self.facts(side_facts(report));
+        let scale = Scale(report.objective.name, report.objective.cost_metadata.as_ref());
+        let signed = |value: &Decimal| {
+            if *value < Decimal::ZERO {
+                format!("-{}", scale.amount(&(&Decimal::ZERO - value)))
+            } else {
+                format!("+{}", scale.amount(value))
+            }
+        };
+        let moved = |moved: &Movement| {
+            let passes = moved
+                .pass_difference
+                .map_or(UNKNOWN.into(), |difference| change(difference * 100.0, difference * 100.0, " pt"));
+            vec![
+                moved.task_id.to_string(),
+                passes,
+                moved.objective_difference.map_or(UNKNOWN.into(), |range| written(range, signed)),
+            ]
+        };
+        let columns =
+            vec![Column::text("Task"), Column::number("Pass rate"), Column::number(&capitalized(scale.name()))];
+        self.table("Tasks that moved most", columns, 5, statistics.moved_most.iter().take(5).map(moved));
+    }
+}

@@ -1,0 +1,105 @@
+use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
+use turnscope_core::measurement::{MeasuredCost, Metrics, Outcome};
+use turnscope_core::rates::Rates;
+use turnscope_core::request::{Currency, Id, Quantity};
+use turnscope_core::run::Purpose;
+use turnscope_import::{Evaluation, Source};
+
+use super::{Arm, Import, Results, Trial, choose};
+use crate::output::tell;
+
+pub fn read(flags: &Import, sources: &[Source]) -> Result<Results> {
+    let mut sides = Vec::new();
+    for (side, (flag, wanted)) in
+        [("--baseline", &flags.baseline), ("--candidate", &flags.candidate)].into_iter().enumerate()
+    {
+        let source = &sources[side.min(sources.len() - 1)];
+        let (mut evaluations, diagnostics) = turnscope_import::evaluations(source)?;
+        ensure!(!evaluations.is_empty(), "{} holds no Inspect, Harbor or promptfoo results", source.name());
+        ensure!(
+            sources.len() == 2 || evaluations.len() > 1,
+            "{} holds one configuration; give the candidate's results too",
+            source.name()
+        );
+        let names = evaluations.iter().map(|evaluation| &evaluation.name[..]).collect_vec();
+        let chosen = choose(flag, wanted.as_deref(), &names).with_context(|| source.name())?;
+        sides.push((evaluations.swap_remove(chosen), diagnostics));
+    }
+    sides
+        .iter()
+        .flat_map(|(_, diagnostics)| diagnostics)
+        .map(ToString::to_string)
+        .unique()
+        .for_each(|note| tell(&format!("note: {note}")));
+
+    let trials = sides.iter().flat_map(|(evaluation, _)| &evaluation.trials);
+    let scorers = trials.clone().flat_map(|trial| &trial.scores).map(|(name, _)| &name[..]).unique().collect_vec();
+    let scorer = if scorers.is_empty() && flags.scorer.is_none() {
+        "unscored"
+    } else {
+        scorers[choose("--scorer", flags.scorer.as_deref(), &scorers)?]
+    }
+    .to_owned();
+    let rates = flags.pricing.load()?;
+    let arms: Vec<_> =
+        sides.into_iter().map(|(evaluation, _)| arm(flags, evaluation, &scorer, &rates)).try_collect()?;
+    Ok(Results {
+        arms: arms.try_into().map_err(|_| anyhow!("a study has two arms"))?,
+        evaluator: flags.threshold.map_or(scorer.clone(), |threshold| format!("{scorer}>={threshold}")),
+        scope: flags.assuming.assumptions().mark("agent-calls-without-grader"),
+    })
+}
+
+fn arm(flags: &Import, evaluation: Evaluation, scorer: &str, rates: &Rates) -> Result<Arm> {
+    let Evaluation { name, trials, planned, unattributed } = evaluation;
+    // Spend that no retry explains could be any trial's.
+    let is_accounted_for = unattributed.is_none() || trials.iter().any(|trial| !trial.is_whole);
+    if let Some(run) = &unattributed {
+        let tokens: u64 = run.calls().map(|call| call.tokens.known()).sum();
+        tell(&format!(
+            "note: {tokens} tokens of {name} belong to no trial, so what the trials that may have spent them used is unknown"
+        ));
+    }
+    let calls = trials.iter().flat_map(|trial| trial.run.calls()).filter(|call| call.purpose != Purpose::Evaluation);
+    let models = calls.filter_map(|call| call.setting.model.as_deref()).unique().map(Id::fit).collect();
+    let mut measurer = rates.measurer();
+    let convert = |mut trial: turnscope_import::Trial| {
+        for thread in &mut trial.run.threads {
+            thread.calls.retain(|call| call.purpose != Purpose::Evaluation);
+            thread.calls.iter_mut().for_each(|call| flags.assuming.assumptions().apply(call));
+        }
+        let has_usage = trial.run.calls().next().is_some() || !trial.run.refusals.is_empty();
+        let mut metrics = Metrics::default();
+        if trial.is_whole && has_usage && is_accounted_for {
+            metrics = measurer.measure(&trial.run).0;
+            if rates.currency().is_none() {
+                metrics.cost =
+                    trial.claimed_usd.and_then(|usd| MeasuredCost::reported(usd, Currency::USD, "harness-prices"));
+            }
+        }
+        metrics.duration_ms = trial.duration_ms.and_then(Quantity::from_f64);
+        let score = trial
+            .scores
+            .iter()
+            .find(|(name, _)| name == scorer)
+            .map_or(Ok(Outcome::Unknown), |(_, score)| score.outcome(flags.threshold));
+        let outcome = score
+            .map_err(|score| anyhow!("`{}` scored {score} in {name}; say what passes with --threshold", trial.task))?;
+        Ok(Trial {
+            task: Id::fit(&trial.task),
+            trial: Id::fit(&trial.trial),
+            fingerprint: Some(trial.fingerprint),
+            status: trial.status,
+            outcome,
+            metrics,
+        })
+    };
+    let trials = trials.into_iter().map(convert).collect::<Result<_>>()?;
+    Ok(Arm {
+        name,
+        models,
+        planned: planned.iter().map(|(task, trial)| (Id::fit(task), Id::fit(trial))).collect(),
+        trials,
+    })
+}

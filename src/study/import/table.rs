@@ -1,0 +1,134 @@
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
+use turnscope_core::Decimal;
+use turnscope_core::measurement::{MeasuredCost, Metrics, Objective};
+use turnscope_core::request::{Currency, Id, Metric, Quantity};
+use turnscope_import::Source;
+use turnscope_import::table::{self, Layout, Meaning, Row, Table};
+
+use super::{Arm, Import, Results, Trial};
+use crate::input::listing;
+use crate::output::{quoted, tell};
+
+/// Whatever is a file and no other format.
+pub fn is_table(source: &Source) -> bool {
+    source.path.is_file()
+        && !source.starts_like_json()
+        && turnscope_import::recognise(source).is_ok_and(|format| format.is_none())
+}
+
+fn layout(flags: &Import) -> Result<Layout> {
+    let column = |given: &String| {
+        let (meaning, titles) =
+            given.split_once('=').with_context(|| format!("--columns takes MEANING=TITLE, not `{given}`"))?;
+        let meaning: Meaning = meaning
+            .trim()
+            .parse()
+            .ok()
+            .with_context(|| format!("`{meaning}` is no meaning; `turnscope study import --help` lists them"))?;
+        let titles = if table::FIGURES.contains(&meaning) { titles.split('+').collect() } else { vec![titles] };
+        Ok((meaning, titles.into_iter().map(|title| title.trim().to_owned()).collect()))
+    };
+    Ok(Layout {
+        columns: flags.columns.iter().map(column).collect::<Result<_>>()?,
+        threshold: flags.threshold,
+        decimal_mark: flags.decimal.as_deref().map(|mark| if mark == "comma" { ',' } else { '.' }),
+        arms: Vec::new(),
+    })
+}
+
+pub fn read(flags: &Import, sources: &[Source]) -> Result<Results> {
+    let mut layout = layout(flags)?;
+    let given = [flags.baseline.as_deref(), flags.candidate.as_deref()];
+    let arms = if let [source] = sources {
+        layout.arms = given
+            .iter()
+            .zip(["baseline", "candidate"])
+            .map(|(given, usual)| given.unwrap_or(usual).to_owned())
+            .collect();
+        ensure!(layout.arms[0] != layout.arms[1], "--baseline and --candidate name the same arm");
+        let table = table::read(source, &layout)?;
+        ensure!(
+            table.titles.contains_key(&Meaning::Arm),
+            "no column of {} holds the arm; name one with --columns arm=TITLE",
+            source.name()
+        );
+        advise(flags, &table);
+        [0, 1].map(|side| arm(flags, &table, Some(&layout.arms[side]), source))
+    } else {
+        [0, 1].map(|side| {
+            layout.arms = given[side].into_iter().map(String::from).collect();
+            let table = table::read(&sources[side], &layout)?;
+            advise(flags, &table);
+            arm(flags, &table, given[side], &sources[side])
+        })
+    };
+    let [baseline, candidate] = arms;
+    Ok(Results { arms: [baseline?, candidate?], evaluator: "table".into(), scope: "table".into() })
+}
+
+fn advise(flags: &Import, table: &Table) {
+    if !table.titles.contains_key(&Meaning::Outcome) {
+        tell("note: no column holds the outcome, so every outcome is unknown; name one with --columns outcome=TITLE");
+    }
+    if flags.objective == Objective::InputTokens
+        && !flags.columns.iter().any(|column| column.trim().starts_with("input_tokens"))
+    {
+        tell(
+            "note: input must include the cache; if the table lists it apart, add it with --columns input_tokens=A+B+C",
+        );
+    }
+}
+
+fn arm(flags: &Import, table: &Table, name: Option<&str>, source: &Source) -> Result<Arm> {
+    let rows = table.rows.iter().filter(|row| name.is_none_or(|name| row.arm == name)).collect_vec();
+    if rows.is_empty() || (name.is_none() && table.arms.len() > 1) {
+        bail!(
+            "give --baseline and --candidate an arm each. {} has:\n{}",
+            source.name(),
+            listing(table.arms.iter().map(|arm| quoted(arm.as_str())))
+        );
+    }
+    let costs = table.titles.get(&Meaning::Cost);
+    let currency = flags
+        .currency
+        .clone()
+        .or(costs.filter(|titles| titles.iter().all(|title| title.ends_with("usd"))).map(|_| Currency::USD));
+    ensure!(
+        currency.is_some() || costs.is_none() || flags.objective != Objective::Cost,
+        "say what the costs are in, such as --currency USD"
+    );
+    let (mut repeats, mut seen) = (HashMap::new(), HashSet::new());
+    let trial = |row: &'_ Row| {
+        let task = Id::fit(&row.task);
+        // Without a trial column, a task's rows are its trials in order.
+        let trial = Id::fit(&row.trial.clone().unwrap_or_else(|| {
+            repeats.entry(task.clone()).and_modify(|count| *count += 1).or_insert(1).to_string().into()
+        }));
+        ensure!(
+            seen.insert((task.clone(), trial.clone())),
+            "{}, line {}: task `{task}`, trial `{trial}` of this arm is listed twice",
+            source.name(),
+            row.line
+        );
+        let [input, output, turns, duration, cost] = row.figures.clone();
+        let count = |figure: Option<Decimal>| Metric::new(figure?.to_f64() as u64);
+        let metrics = Metrics {
+            input_tokens: count(input),
+            output_tokens: count(output),
+            turns: count(turns),
+            duration_ms: duration.and_then(Quantity::new),
+            cost: cost
+                .zip(currency.clone())
+                .and_then(|(cost, currency)| MeasuredCost::reported(cost, currency, "table")),
+        };
+        Ok(Trial { task, trial, fingerprint: None, status: row.status, outcome: row.outcome, metrics })
+    };
+    Ok(Arm {
+        name: name.map_or_else(|| source.name(), String::from),
+        trials: rows.into_iter().map(trial).try_collect()?,
+        ..Arm::default()
+    })
+}
