@@ -1,6 +1,6 @@
 //! The guides, examples and clients that `serve` hands out. Each is the file in this repository, built in.
 
-use turnscope_server::Document;
+use turnscope_server::{Document, Guide};
 
 const MARKDOWN: &str = "text/markdown; charset=utf-8";
 const PYTHON: &str = "text/x-python; charset=utf-8";
@@ -15,46 +15,72 @@ fn client() -> String {
     include_str!("../clients/turnscope.py").lines().map(embed).collect()
 }
 
+macro_rules! guide {
+    ($file:literal $(, $shown_as:literal)?) => {
+        Guide { file: $file, shown_as: guide!(@ $($shown_as)?), markdown: include_str!(concat!("../docs/", $file)) }
+    };
+    (@) => { None };
+    (@ $shown_as:literal) => { Some($shown_as) };
+}
+
+pub const GUIDES: [Guide; 12] = [
+    guide!("guide.md", "Guide"),
+    guide!("evidence.md", "Evidence"),
+    guide!("accounting.md", "Accounting"),
+    guide!("studies.md", "Studies"),
+    guide!("architecture.md"),
+    guide!("benchmarks.md"),
+    guide!("experiments.md"),
+    guide!("ledger.md"),
+    guide!("rates.md"),
+    guide!("reports.md"),
+    guide!("service.md"),
+    guide!("sources.md"),
+];
+
 pub fn all() -> Vec<Document> {
-    macro_rules! file {
-        ($route:literal, $media_type:expr, $path:literal, $summary:literal) => {
-            Document::new($route, $media_type, $summary, include_str!(concat!("../", $path)))
+    macro_rules! json {
+        ($file:literal) => {
+            include_str!(concat!("../examples/service/", $file, ".json"))
         };
     }
-    vec![
-        file!("guide", MARKDOWN, "docs/guide.md", "Import, analyze, measure and compare."),
-        file!("evidence-guide", MARKDOWN, "docs/evidence.md", "Record a study from Python."),
-        file!("accounting-guide", MARKDOWN, "docs/accounting.md", "The rules of accounting."),
-        file!("study-guide", MARKDOWN, "docs/studies.md", "The rules of comparisons and studies."),
-        file!("research", JSON, "examples/service/research.json", "Methods, their limits and their sources."),
-        file!("example", JSON, "examples/service/trace.json", "A synthetic analyze request."),
-        file!("examples/accounting", JSON, "examples/service/events.json", "A synthetic accounting request."),
-        file!("examples/study", JSON, "examples/service/study.json", "A synthetic study request."),
-        file!(
+    let guides = [
+        ("guide", "Import, analyze, measure and compare."),
+        ("evidence-guide", "Record a study from Python."),
+        ("accounting-guide", "The rules of accounting."),
+        ("study-guide", "The rules of comparisons and studies."),
+    ];
+    let examples = [
+        ("example", "analyze", "A synthetic trace.", json!("trace")),
+        ("examples/accounting", "accounting", "Synthetic events, with a retry and a fee.", json!("events")),
+        (
             "examples/quality-regression",
-            JSON,
-            "examples/service/quality-regression.json",
-            "Published results: cheaper, but a task broke."
+            "compare",
+            "Published: cheaper, but a task broke.",
+            json!("quality-regression"),
         ),
-        file!(
-            "examples/within-budget",
-            JSON,
-            "examples/service/within-budget.json",
-            "Published results: all passed, and cheaper."
-        ),
-        file!(
-            "examples/cost-regression",
-            JSON,
-            "examples/service/cost-regression.json",
-            "Published results: all passed, but dearer."
-        ),
-        file!(
-            "comparison-provenance",
-            JSON,
-            "examples/service/provenance.json",
-            "Whose results the three examples are."
-        ),
+        ("examples/within-budget", "compare", "Published: all passed, and cheaper.", json!("within-budget")),
+        ("examples/cost-regression", "compare", "Published: all passed, but dearer.", json!("cost-regression")),
+        ("examples/study", "studies/compare", "A synthetic study, with a timeout.", json!("study")),
+    ];
+    let others = [
+        Document::new("comparison-provenance", JSON, "Whose results the published examples are.", json!("provenance")),
+        Document::new("research", JSON, "Methods, their limits and their sources.", json!("research")),
         Document::new("client.py", PYTHON, "The Python client. Save it as turnscope.py.", client()),
-        file!("evidence.py", PYTHON, "clients/evidence.py", "The Python recorder and study client."),
-    ]
+        Document::new(
+            "evidence.py",
+            PYTHON,
+            "The Python recorder and study client.",
+            include_str!("../clients/evidence.py"),
+        ),
+    ];
+    let guides = guides
+        .into_iter()
+        .zip(GUIDES)
+        .map(|((route, summary), guide)| Document::new(route, MARKDOWN, summary, guide.markdown));
+    let examples = examples.map(|(route, operation, summary, body)| Document {
+        example_of: Some(operation),
+        ..Document::new(route, JSON, summary, body)
+    });
+    guides.chain(examples).chain(others).collect()
 }

@@ -18,9 +18,6 @@ use turnscope_import::{Convention, Detail, FORMATS, Import, Options, Progress, S
 
 use crate::files;
 
-const NO_LOGS_REMEDY: &str = "Name a file or folder of agent logs, OpenTelemetry exports or evaluation results. If an agent \
-    keeps its logs elsewhere, set CLAUDE_CONFIG_DIR, CODEX_HOME, GEMINI_CLI_HOME or OPENCODE_DB.";
-
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Reading")]
 pub struct Reading {
@@ -93,8 +90,7 @@ impl Reading {
         let import = with_progress(&options.progress, || turnscope_import::import(sources, &options))?;
         let names = || sources.iter().map(Source::name).join(", ");
         if import.files() == 0 && import.runs.is_empty() {
-            let (places, remedy) = (listing(sources.iter().map(Source::name)), NO_LOGS_REMEDY);
-            bail!("no logs were found. TurnScope looked in:\n{places}\n{remedy}");
+            return Err(no_logs(sources));
         }
         if import.runs.is_empty() && !import.choices.is_empty() {
             bail!(
@@ -105,6 +101,14 @@ impl Reading {
         }
         Ok(import)
     }
+}
+
+pub fn no_logs(sources: &[Source]) -> anyhow::Error {
+    anyhow::anyhow!(
+        "no logs were found. TurnScope looked in:\n{}\nName a file or folder of agent logs, OpenTelemetry exports or evaluation \
+         results. If an agent keeps its logs elsewhere, set CLAUDE_CONFIG_DIR, CODEX_HOME, GEMINI_CLI_HOME or OPENCODE_DB.",
+        listing(sources.iter().map(Source::name))
+    )
 }
 
 /// The inputs, or without any, the places where the coding agents keep their logs.

@@ -11,8 +11,8 @@ mod study;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use commands::{compare, mcp, measure, normalize, operate, record, report, serve, usage};
+use clap::{CommandFactory, Parser, Subcommand};
+use commands::{compare, mcp, measure, normalize, operate, record, report, serve, sync, usage, view};
 
 /// The profiler and regression gate for AI agents: what a run cost, where that went, and whether a change made it
 /// cheaper without making it worse.
@@ -33,6 +33,8 @@ Exit status: 0 on success and 2 on an error. With --check: 0 within budget, 1 re
 enum Command {
     Report(report::Report),
     Usage(usage::Usage),
+    View(view::View),
+    Sync(sync::Sync),
     Normalize(normalize::Normalize),
     Analyze(operate::Analyze),
     Account(operate::Account),
@@ -44,6 +46,11 @@ enum Command {
     Record(record::Record),
     Serve(serve::Serve),
     Mcp(mcp::Mcp),
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(turnscope completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -51,6 +58,8 @@ fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Report(command) => command.run().map(done),
         Command::Usage(command) => command.run().map(done),
+        Command::View(command) => command.run().map(done),
+        Command::Sync(command) => command.run().map(done),
         Command::Normalize(command) => command.run().map(done),
         Command::Analyze(command) => command.run().map(done),
         Command::Account(command) => command.run().map(done),
@@ -60,6 +69,11 @@ fn main() -> ExitCode {
         Command::Record(command) => command.run(),
         Command::Serve(command) => command.run().map(done),
         Command::Mcp(command) => command.run().map(done),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "turnscope", &mut script);
+            output::print(&script).map(done)
+        }
     };
     outcome.unwrap_or_else(|error| {
         output::tell(&format!("error: {error:#}"));

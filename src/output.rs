@@ -9,6 +9,7 @@ use clap::Args;
 use serde::Serialize;
 use terminal_size::{Height, Width, terminal_size_of};
 use turnscope_core::measurement::Verdict;
+use turnscope_render::pages::Page;
 use turnscope_render::{Document, Render, printable};
 
 use crate::files;
@@ -35,18 +36,24 @@ impl Output {
 
     /// `advise` adds what only this command knows to the readable form on standard output, such as the next step.
     pub fn emit<R: Render + Serialize>(&self, report: &R, advise: impl FnOnce(&mut Document)) -> Result<()> {
-        self.emit_with(report, || report.document(), advise)
+        self.emit_with(report, || report.document(), || report.page(), advise)
+    }
+
+    pub fn wants_page(&self) -> bool {
+        matches!(self.extension().as_deref(), Some("html" | "htm"))
     }
 
     pub fn emit_with<R: Render + Serialize>(
         &self,
         report: &R,
         document: impl Fn() -> Document,
+        page: impl FnOnce() -> Page,
         advise: impl FnOnce(&mut Document),
     ) -> Result<()> {
         if let Some(path) = &self.output {
             let bytes = match self.extension().as_deref() {
                 Some("md" | "markdown") => document().markdown().into_bytes(),
+                _ if self.wants_page() => page().html(&[]).into_bytes(),
                 Some("csv") => report.sheet().csv(),
                 Some("txt") => anstream::adapter::strip_str(&document().terminal(None)).to_string().into_bytes(),
                 _ => files::pretty(report),

@@ -15,7 +15,7 @@ use turnscope_import::Source;
 use turnscope_server::mcp::{self, Tool};
 
 use super::report::Choice;
-use super::usage::{Period, add_up};
+use super::usage::{Calls, Period};
 use crate::input::{Pricing, Reading, open_all};
 
 /// Offer TurnScope's tools to an agent over MCP, on standard input and output
@@ -116,7 +116,7 @@ impl Logs {
         let keys = by.unwrap_or(vec![Key::Day]);
         let query = Period { since: date(since)?, until: date(until)?, timezone }
             .query(&keys, self.reading.assuming.assumptions())?;
-        let mut report = add_up(&self.sources, &self.reading, &query, &self.rates)?;
+        let mut report = Calls::Logs(self.sources.clone(), self.reading.clone()).usage(&query, &self.rates)?;
         if matches!(keys.first(), Some(Key::Day | Key::Week | Key::Month)) {
             report.groups.reverse();
         }

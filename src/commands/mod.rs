@@ -8,7 +8,9 @@ pub mod operate;
 pub mod record;
 pub mod report;
 pub mod serve;
+pub mod sync;
 pub mod usage;
+pub mod view;
 
 use std::str::FromStr;
 

@@ -9,6 +9,7 @@ use turnscope_core::rates::{self, Rates};
 use turnscope_core::report::{self, RunReport};
 use turnscope_core::run::Run;
 use turnscope_import::{Detail, Source};
+use turnscope_render::Render;
 
 use super::normalize::find_run;
 use crate::files;
@@ -110,13 +111,18 @@ impl Report {
             );
         }
         let document = || turnscope_render::run_document(&report, self.full);
-        self.output.emit_with(&report, document, |document| {
-            if runs > 1 && self.choice.run.is_none() {
-                document.note(format!(
-                    "This is the latest of {}. `turnscope usage --by run` lists them, and --run ID picks one.",
-                    counted(runs, "run")
-                ));
-            }
-        })
+        self.output.emit_with(
+            &report,
+            document,
+            || report.page(),
+            |document| {
+                if runs > 1 && self.choice.run.is_none() {
+                    document.note(format!(
+                        "This is the latest of {}. `turnscope usage --by run` lists them, and --run ID picks one.",
+                        counted(runs, "run")
+                    ));
+                }
+            },
+        )
     }
 }

@@ -27,6 +27,6 @@ impl Serve {
     pub fn run(self) -> Result<()> {
         let listener = bind(&self.listen)?;
         tell(&format!("Listening on http://{}", listener.local_addr()?));
-        Ok(turnscope_server::serve(listener, self.max_concurrent as usize, &documents::all())?)
+        Ok(turnscope_server::serve(listener, self.max_concurrent as usize, &documents::all(), &documents::GUIDES)?)
     }
 }

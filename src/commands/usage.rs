@@ -7,14 +7,17 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use turnscope_core::rates::Rates;
 use turnscope_core::run::Assumptions;
-use turnscope_core::usage::{Key, Query, UsageReport, summarize};
+use turnscope_core::usage::{Key, Overview, Query, UsageReport, summarize};
 use turnscope_import::{Detail, Source};
+use turnscope_ledger::Access;
+use turnscope_render::{Render, pages};
 
+use super::sync::{self, FromLedger};
 use super::word;
 use crate::input::{Pricing, Reading, open_all};
 use crate::output::{Output, quoted};
 
-/// Add up many runs, by day, model, project and more
+/// Add up many runs, by day, model, project, tool and more
 #[derive(Args)]
 #[command(after_help = "Example:\n  turnscope usage --by month,model --since 2026-09-01 --rates list")]
 pub struct Usage {
@@ -23,6 +26,8 @@ pub struct Usage {
     /// What to group by; give several with commas
     #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = word::<Key>(), default_value = "day")]
     by: Vec<Key>,
+    #[command(flatten)]
+    ledger: FromLedger,
     #[command(flatten)]
     period: Period,
     #[command(flatten)]
@@ -65,32 +70,91 @@ impl Period {
     }
 }
 
-impl Usage {
-    pub fn run(self) -> Result<()> {
-        self.output.protect(self.inputs.iter().chain(&self.pricing.rates))?;
-        let query = self.period.query(&self.by, self.reading.assuming.assumptions())?;
-        let rates = self.pricing.load()?;
-        let report = add_up(&open_all(&self.inputs)?, &self.reading, &query, &rates)?;
-        self.output.emit(&report, |document| {
-            if !self.by.contains(&Key::Run) {
-                return document.note("--by run lists the runs, and --by tool shows which tools cost most.");
-            }
-            if let Some(Some(largest)) = report.groups.first().map(|group| &group.key[&Key::Run]) {
-                let inputs = self.inputs.iter().map(|input| quoted(input) + " ").join("");
-                document.command(
-                    "To see where a run's spend went:",
-                    format!("turnscope report {inputs}--run {}", quoted(largest)),
-                );
-            }
+/// Where calls are read from. Each answer reads them afresh.
+pub enum Calls {
+    Logs(Vec<Source>, Reading),
+    Ledger(String),
+}
+
+type AddUp<'a> = &'a mut dyn FnMut(&Query) -> Result<UsageReport>;
+
+impl Calls {
+    pub fn open(inputs: &[PathBuf], from: &FromLedger, reading: Reading) -> Result<Self> {
+        Ok(match &from.ledger {
+            Some(given) => Self::Ledger(sync::locate(given.as_deref())?),
+            None => Self::Logs(open_all(inputs)?, reading),
         })
+    }
+
+    pub fn usage(&self, query: &Query, rates: &Rates) -> Result<UsageReport> {
+        self.read(query.needs_tools(), rates, |add_up| add_up(query))
+    }
+
+    /// What a page shows, and the answer to `query` itself.
+    pub fn overview(&self, query: &Query, rates: &Rates) -> Result<(Overview, UsageReport)> {
+        let has_logs = matches!(self, Self::Logs(..));
+        let keys = [Key::Model, Key::Agent, Key::Project, Key::User];
+        self.read(true, rates, |add_up| {
+            Ok((
+                Overview::new(query, &keys[..keys.len() - usize::from(has_logs)], has_logs, &mut *add_up)?,
+                add_up(query)?,
+            ))
+        })
+    }
+
+    fn read<T>(&self, wants_tools: bool, rates: &Rates, answer: impl FnOnce(AddUp) -> Result<T>) -> Result<T> {
+        match self {
+            Self::Logs(sources, reading) => {
+                let import = reading.import(sources, if wants_tools { Detail::Full } else { Detail::Totals })?;
+                answer(&mut |query| {
+                    ensure!(
+                        !query.keys.contains(&Key::User),
+                        "only a ledger knows users; see `turnscope sync --user` and `usage --ledger`"
+                    );
+                    Ok(summarize(&import.runs, query, rates, import.diagnostics.clone()))
+                })
+            }
+            Self::Ledger(location) => {
+                let (ledger, name) = sync::open(location, Access::Read)?;
+                answer(&mut |query| {
+                    ensure!(
+                        !query.needs_tools(),
+                        "a ledger holds no tools; --by tool and --by server need the logs themselves"
+                    );
+                    ledger.usage(query, rates).context(name.clone())
+                })
+            }
+        }
     }
 }
 
-pub fn add_up(sources: &[Source], reading: &Reading, query: &Query, rates: &Rates) -> Result<UsageReport> {
-    ensure!(
-        !query.keys.contains(&Key::User),
-        "only a ledger knows users; see `turnscope sync --user` and `usage --ledger`"
-    );
-    let import = reading.import(sources, if query.needs_tools() { Detail::Full } else { Detail::Totals })?;
-    Ok(summarize(&import.runs, query, rates, import.diagnostics))
+impl Usage {
+    pub fn run(self) -> Result<()> {
+        let query = self.period.query(&self.by, self.reading.assuming.assumptions())?;
+        let (rates, calls) = (self.pricing.load()?, Calls::open(&self.inputs, &self.ledger, self.reading)?);
+        let ledger = if let Calls::Ledger(location) = &calls { Some(PathBuf::from(location)) } else { None };
+        self.output.protect(self.inputs.iter().chain(&self.pricing.rates).chain(&ledger))?;
+        let (overview, report) = match self.output.wants_page() {
+            true => calls.overview(&query, &rates).map(|(overview, report)| (Some(overview), report))?,
+            false => (None, calls.usage(&query, &rates)?),
+        };
+        let asked = Some(&report).filter(|_| self.by != [Key::Day]);
+        let page = || overview.map_or_else(|| report.page(), |overview| pages::usage(&overview, asked, None));
+        self.output.emit_with(
+            &report,
+            || report.document(),
+            page,
+            |document| match report.groups.first().and_then(|group| group.key.get(&Key::Run)) {
+                _ if ledger.is_some() => {}
+                Some(Some(first)) => {
+                    let inputs = self.inputs.iter().map(|input| quoted(input) + " ").join("");
+                    document.command(
+                        "To see where a run's spend went:",
+                        format!("turnscope report {inputs}--run {}", quoted(first)),
+                    );
+                }
+                _ => document.note("--by run lists the runs, and --by tool shows which tools cost most."),
+            },
+        )
+    }
 }

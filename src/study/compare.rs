@@ -70,7 +70,12 @@ impl Judging {
                 (Gate::Statistical, report.statistics.verdict.unwrap_or(Verdict::InsufficientEvidence))
             }
         };
-        self.output.emit_with(report, || turnscope_render::study_document(report, gate), |_| {})?;
+        self.output.emit_with(
+            report,
+            || turnscope_render::study_document(report, gate),
+            || turnscope_render::pages::study(report, gate),
+            |_| {},
+        )?;
         Ok(self.check.exit_code(verdict))
     }
 }

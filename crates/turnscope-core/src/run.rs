@@ -28,6 +28,8 @@ pub struct Run {
     pub damage: Vec<Damage>,
     /// From the first recorded activity to the last, where the log says more than its calls do.
     pub span: Option<Span>,
+    /// Its calls' ids are unique only within it.
+    pub has_local_ids: bool,
     /// What this producer bills but does not log.
     pub leaves_out: Option<&'static str>,
 }
@@ -46,6 +48,8 @@ pub struct Thread {
 pub struct Call {
     /// The same in every copy of this call, on any machine.
     pub id: CompactString,
+    /// It may have been copied from another session. If the original is met, that one counts.
+    pub is_copy: bool,
     pub setting: Arc<Setting>,
     pub purpose: Purpose,
     pub failed: bool,
@@ -58,6 +62,8 @@ pub struct Call {
     pub web_searches: u32,
     /// Set when this is no single call, but the sum of this many. It is 0 when their number is not recorded.
     pub lump: Option<u32>,
+    /// For a sum of calls that are known to share a context tier, the input of one of them.
+    pub typical_input: Option<u32>,
     /// What the producer says it cost. It is shown beside our figure, and never added to it.
     pub claimed_usd: Option<f64>,
     /// Present when the import was asked for full detail.
@@ -144,6 +150,8 @@ pub struct Refusal {
 pub struct Damage {
     pub after_ms: Option<i64>,
     pub before_ms: Option<i64>,
+    /// A hash that stands for the file that it is in.
+    pub file: u64,
 }
 
 /// Something that an import met and the user should know.
@@ -224,7 +232,9 @@ impl Call {
             tokens,
             hour_write: None,
             web_searches: 0,
+            is_copy: false,
             lump: None,
+            typical_input: None,
             claimed_usd: None,
             context: None,
         }

@@ -52,17 +52,22 @@ fn look(source: &mut Source) -> io::Result<Option<&'static Format>> {
     }
 }
 
-/// Every log among `inputs`, in a fixed order. A file that was named must be a log; one found in a folder need not.
-pub fn discover(inputs: &[Source], job: &Job) -> Result<Vec<Log>, Error> {
+/// The files that were named, and all those in the folders.
+pub fn files(inputs: &[Source], job: &Job) -> Vec<Source> {
+    inputs
+        .iter()
+        .flat_map(|input| if input.is_named && !input.path.is_dir() { vec![input.clone()] } else { walk(input, job) })
+        .collect()
+}
+
+/// The logs among `files`, in a fixed order. A file that was named must be a log; one found in a folder need not.
+pub fn discover(files: Vec<Source>, job: &Job) -> Result<Vec<Log>, Error> {
     let forced = job.options.format;
-    let (mut found, mut candidates) = (Vec::new(), Vec::new());
-    for mut input in inputs.iter().cloned() {
-        if input.is_named && !input.path.is_dir() {
-            let format = look(&mut input).map_err(|error| Error::unreadable(&input, error.into()))?;
-            found.push((forced.or(format).ok_or_else(|| Error::unrecognised(&input))?, input));
-        } else {
-            candidates.extend(walk(&input, job));
-        }
+    let (named, candidates): (Vec<_>, Vec<_>) = files.into_iter().partition(|file| file.is_named);
+    let mut found = Vec::new();
+    for mut input in named {
+        let format = look(&mut input).map_err(|error| Error::unreadable(&input, error.into()))?;
+        found.push((forced.or(format).ok_or_else(|| Error::unrecognised(&input))?, input));
     }
     let recognised = candidates.into_par_iter().filter_map(|mut source| match look(&mut source) {
         Ok(format) => {

@@ -6,6 +6,7 @@
 mod read;
 
 mod agents;
+mod changes;
 mod discover;
 mod evals;
 mod job;
@@ -20,8 +21,9 @@ use std::sync::atomic::Ordering;
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use turnscope_core::run::{Assumptions, Damage, Diagnostic, DiagnosticKind, Name, Run};
+use turnscope_core::run::{Assumptions, Diagnostic, DiagnosticKind, Name, Run};
 
+pub use changes::import_changes;
 pub use discover::recognise;
 pub use evals::{Evaluation, Score, Trial, table};
 pub use job::Progress;
@@ -52,6 +54,8 @@ pub struct Format {
     import: Reader<Run>,
     /// Where the producer keeps its logs, given the home folder.
     places: fn(&Path) -> Vec<PathBuf>,
+    /// A file gives the same calls whether or not the format's other files are read with it.
+    files_stand_alone: bool,
     /// For a harness: its results as trials.
     evaluate: Option<Reader<Evaluation>>,
 }
@@ -60,8 +64,14 @@ type Reader<T> = fn(&[Source], &Job) -> Vec<T>;
 
 impl Format {
     /// The fields that most formats leave as they are.
-    const PLAIN: Self =
-        Self { name: "", recognises: |_| false, import: |_, _| Vec::new(), places: |_| Vec::new(), evaluate: None };
+    const PLAIN: Self = Self {
+        name: "",
+        recognises: |_| false,
+        import: |_, _| Vec::new(),
+        places: |_| Vec::new(),
+        files_stand_alone: false,
+        evaluate: None,
+    };
 
     fn sources(&self, logs: &[discover::Log]) -> Vec<Source> {
         logs.iter().filter(|(format, _)| format.name == self.name).map(|(_, source)| source.clone()).collect()
@@ -125,6 +135,8 @@ pub struct Import {
     pub choices: Vec<Choice>,
     logs: Vec<discover::Log>,
     origins: Vec<(Name, Source)>,
+    /// The keys of the files that gave nothing at all.
+    lost: Vec<u64>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -163,14 +175,14 @@ impl Error {
 /// Reads files and folders. A named file that gives nothing is an error; any other damage is a diagnostic.
 pub fn import(inputs: &[Source], options: &Options) -> Result<Import, Error> {
     let job = Job::new(options);
-    read(discover::discover(inputs, &job)?, &job)
+    read(discover::discover(discover::files(inputs, &job), &job)?, &job)
 }
 
 /// Reads a harness's results as trials. A file that is lost would be a trial that is lost, so that is an error here.
 pub fn evaluations(input: &Source) -> Result<(Vec<Evaluation>, Vec<Diagnostic>), Error> {
     let options = Options::default();
     let job = Job::new(&options);
-    let logs = discover::discover(std::slice::from_ref(input), &job)?;
+    let logs = discover::discover(discover::files(std::slice::from_ref(input), &job), &job)?;
     let harnesses = FORMATS.iter().filter_map(|format| Some((format.evaluate?, format.sources(&logs))));
     let evaluations = harnesses
         .filter(|(_, sources)| !sources.is_empty())
@@ -237,6 +249,7 @@ fn read(logs: Vec<discover::Log>, job: &Job) -> Result<Import, Error> {
         }
     }
     let mut notes = job.take_notes();
+    let lost = notes.lost.iter().map(|(source, _)| source.key()).collect();
     for (source, fault) in notes.lost.drain(..).sorted_by(|a, b| a.0.path.cmp(&b.0.path)) {
         if source.is_named {
             return Err(Error::unreadable(&source, fault));
@@ -244,7 +257,7 @@ fn read(logs: Vec<discover::Log>, job: &Job) -> Result<Import, Error> {
         runs.push(Run {
             id: source.stem().into(),
             agent: "unknown".into(),
-            damage: vec![Damage::default()],
+            damage: vec![source.damage()],
             ..Run::default()
         });
         job.unreadable(&source, fault);
@@ -253,7 +266,7 @@ fn read(logs: Vec<discover::Log>, job: &Job) -> Result<Import, Error> {
         job.options.assumptions.apply(call);
     }
     let diagnostics = notes.diagnostics.into_iter().chain(job.take_notes().diagnostics).sorted().dedup().collect();
-    Ok(Import { runs, diagnostics, choices: notes.choices, logs, origins: notes.origins })
+    Ok(Import { runs, diagnostics, choices: notes.choices, logs, origins: notes.origins, lost })
 }
 
 /// An agent's session log and its telemetry record the same calls under other ids. Of the two, the one with more counts.

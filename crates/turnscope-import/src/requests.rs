@@ -31,7 +31,13 @@ fn import<R: Operation>(sources: &[Source], job: &Job, convert: fn(&R) -> Run) -
     job.read_each(sources, |source| {
         let request = R::parse(&source.read()?, Limits::Local).map_err(Fault::new)?;
         request.run().map_err(Fault::new)?;
-        Ok(Run { id: source.stem().into(), ..convert(&request) })
+        let run = convert(&request);
+        Ok(Run {
+            id: source.stem().into(),
+            has_local_ids: true,
+            damage: run.damage.iter().map(|_| source.damage()).collect(),
+            ..run
+        })
     })
 }
 

@@ -5,6 +5,7 @@ use turnscope_core::tally::{Cost, UsageSums};
 
 use crate::document::{Column, Document, Tone};
 use crate::figures::{UNKNOWN, bill, cost, count, duration, sum, token_facts};
+use crate::pages::Page;
 use crate::sheet::Cell;
 use crate::{Render, Sheet};
 
@@ -43,6 +44,10 @@ impl Render for AccountingReport {
         document.experiments(&self.experiments);
         document.gaps(&self.gap_sums(), &self.usage, self.rates.as_ref());
         document
+    }
+
+    fn page(&self) -> Page {
+        self.document().page(Default::default(), &self.limitations)
     }
 
     fn sheet(&self) -> Sheet {

@@ -8,6 +8,7 @@ use turnscope_core::{Decimal, counted};
 
 use crate::document::{Column, Document, Tone};
 use crate::figures::{UNKNOWN, capitalized, change, count, duration, interval, money};
+use crate::pages::{self, Page};
 use crate::sheet::Cell;
 use crate::statistics::{Gate, verdict_reasons};
 use crate::{Render, Sheet};
@@ -46,7 +47,7 @@ pub(crate) fn percent_change(range: Option<Range>) -> String {
     range.map_or(UNKNOWN.into(), |range| change(range.lower, range.upper, "%"))
 }
 
-fn passed(outcomes: &OutcomeCounts, of: usize) -> String {
+pub(crate) fn passed(outcomes: &OutcomeCounts, of: usize) -> String {
     let unknown = if outcomes.unknown > 0 { format!(", {} unknown", outcomes.unknown) } else { String::new() };
     format!("{} of {}{unknown}", count(outcomes.passed as u64), count(of as u64))
 }
@@ -175,6 +176,10 @@ impl Render for CompareReport {
         document
     }
 
+    fn page(&self) -> Page {
+        pages::compare(self)
+    }
+
     fn sheet(&self) -> Sheet {
         let row = |pair: &Pair| {
             let sides = [&pair.baseline, &pair.candidate].into_iter().flat_map(|side| {
@@ -253,6 +258,10 @@ pub fn study_document(report: &StudyReport, gate: Gate) -> Document {
 impl Render for StudyReport {
     fn document(&self) -> Document {
         study_document(self, Gate::Strict)
+    }
+
+    fn page(&self) -> Page {
+        pages::study(self, Gate::Strict)
     }
 
     fn sheet(&self) -> Sheet {

@@ -1,4 +1,5 @@
-//! Reports for people. Each report becomes one [`Document`], which is then written for a terminal or as Markdown.
+//! Reports for people. Each report becomes one [`Document`], which is then written for a terminal or as Markdown,
+//! and has a page with charts.
 //!
 //! Nothing here knows where a report came from, or works out a figure of its own.
 
@@ -8,6 +9,7 @@ mod comparison;
 mod document;
 mod figures;
 mod markdown;
+pub mod pages;
 mod report;
 mod sheet;
 mod statistics;
@@ -27,4 +29,6 @@ pub trait Render {
 
     /// The report's main table, with plain numbers.
     fn sheet(&self) -> Sheet;
+
+    fn page(&self) -> pages::Page;
 }

@@ -12,6 +12,7 @@ use crate::accounting::time;
 use crate::comparison::spaced;
 use crate::document::{Block, Column, Document, Tone};
 use crate::figures::{UNKNOWN, bill, count, duration, money, share, token_facts};
+use crate::pages::{self, Page};
 use crate::sheet::Cell;
 use crate::terminal::printable;
 use crate::{Render, Sheet};
@@ -32,6 +33,17 @@ impl<'a> Numbered<'a> {
 
     pub fn number(&self, call_id: &str) -> usize {
         self.numbers.get(call_id).copied().unwrap_or(0)
+    }
+
+    /// To the minute.
+    pub fn started(&self) -> Option<String> {
+        self.report
+            .run
+            .started_at
+            .as_ref()?
+            .parse::<jiff::Timestamp>()
+            .ok()
+            .map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string())
     }
 
     pub fn money(&self, amount: &Decimal) -> String {
@@ -81,7 +93,17 @@ impl<'a> Numbered<'a> {
         let touches = self
             .spend(proposal.touches_tokens, proposal.touches_cost.as_ref())
             .map(|spend| format!(" (touches {spend})"));
-        format!("{}{}.", proposal.packet.change.trim_end_matches('.'), touches.unwrap_or_default())
+        let inside = self
+            .report
+            .run
+            .project
+            .as_ref()
+            .map(|project| proposal.packet.change.replace(&format!(" {project}/"), " "));
+        format!(
+            "{}{}.",
+            inside.as_ref().unwrap_or(&proposal.packet.change).trim_end_matches('.'),
+            touches.unwrap_or_default()
+        )
     }
 
     fn item_row(&self, item: &Item, largest: f64) -> Vec<String> {
@@ -186,7 +208,7 @@ pub fn run_document(report: &RunReport, all: bool) -> Document {
     let most = |few: usize| if all { usize::MAX } else { few };
     let mut document =
         Document::new(Tone::Plain, bill(accounting.model_calls, &accounting.usage, &accounting.cost.amount));
-    let about = [Some(&run.agent), run.project.as_ref(), run.started_at.as_ref()].into_iter().flatten().join(", ");
+    let about = [Some(&run.agent), run.project.as_ref(), view.started().as_ref()].into_iter().flatten().join(", ");
     let claim = run
         .claimed_usd
         .as_ref()
@@ -306,6 +328,10 @@ pub fn folded(report: &RunReport, in_money: bool) -> String {
 impl Render for RunReport {
     fn document(&self) -> Document {
         run_document(self, false)
+    }
+
+    fn page(&self) -> Page {
+        pages::run(self)
     }
 
     fn sheet(&self) -> Sheet {

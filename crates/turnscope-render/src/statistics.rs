@@ -64,6 +64,17 @@ pub(crate) fn verdict_reasons(statistics: &Statistics) -> Vec<String> {
     statistics.reasons.iter().cloned().chain(more).collect()
 }
 
+/// The verdict that the report does not lead with. `None` while there is no statistical one.
+pub(crate) fn other_verdict(report: &StudyReport, gate: Gate) -> Option<String> {
+    let words = |verdict: Verdict| verdict_words(verdict).1.to_lowercase();
+    report.statistics.verdict.map(|own| match gate {
+        Gate::Statistical => format!("The strict verdict is {}. {}", words(report.verdict), report.reasons[0].message),
+        Gate::Strict => {
+            format!("The statistical verdict is {}. {}", words(own), verdict_reasons(&report.statistics).join(" "))
+        }
+    })
+}
+
 /// Whether the flips that set off the strict rule are more than chance would give.
 pub(crate) fn noise(report: &StudyReport) -> Option<String> {
     let rate = report
@@ -143,17 +154,9 @@ impl Document {
             2,
             estimates(report).iter().map(row),
         );
-        let verdict = |verdict: Verdict| verdict_words(verdict).1.to_lowercase();
-        match (gate, statistics.verdict) {
-            (Gate::Statistical, _) => {
-                self.text(format!("The strict verdict is {}. {}", verdict(report.verdict), report.reasons[0].message))
-            }
-            (_, Some(own)) => self.text(format!(
-                "The statistical verdict is {}. {}",
-                verdict(own),
-                verdict_reasons(statistics).join(" ")
-            )),
-            (_, None) => self.note(
+        match other_verdict(report, gate) {
+            Some(other) => self.text(other),
+            None => self.note(
                 "For a statistical verdict, state the drop in pass rate that you tolerate: --max-pass-drop-pct 5",
             ),
         }

@@ -5,6 +5,7 @@ use turnscope_core::usage::{Figures, Group, UsageReport};
 use crate::accounting::{spend_cells, spend_titles};
 use crate::document::{Block, Column, Document, Table, Tone};
 use crate::figures::{UNKNOWN, bill, capitalized, cost, count, money, share, sum};
+use crate::pages::Page;
 use crate::sheet::Cell;
 use crate::{Render, Sheet};
 
@@ -55,7 +56,7 @@ impl Render for UsageReport {
         let columns = keys.chain(figures.iter().map(|(column, ..)| column.clone())).collect();
         document.blocks.extend((!rows.is_empty()).then_some(Block::Table(Table { columns, rows, has_total })));
 
-        if let Some(claim) = &totals.claimed_cost {
+        if let Some(claim) = &self.claimed_cost {
             let (amount, calls) = (money(&claim.usd, Some(&Currency::USD)), counted(claim.calls, "call"));
             document.text(format!(
                 "The producers' own claim, for {calls}, is {amount}. It is not part of any figure above."
@@ -65,6 +66,10 @@ impl Render for UsageReport {
         document.gaps(&totals.cost.gaps, &totals.usage, self.rates.as_ref());
         self.limitations.iter().for_each(|limitation| document.note(limitation));
         document
+    }
+
+    fn page(&self) -> Page {
+        self.document().page(Default::default(), &[])
     }
 
     fn sheet(&self) -> Sheet {

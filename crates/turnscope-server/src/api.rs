@@ -7,14 +7,14 @@ use axum::Router;
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
-use axum::response::Response;
 use axum::routing::post;
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use turnscope_core::request::Limits;
 
 use crate::failure::{Failure, json};
-use crate::operations::{ENDPOINTS, Endpoint};
+use crate::operations::{Answer, ENDPOINTS, Endpoint};
+use crate::site::html;
 
 pub const BODY_LIMIT: usize = 2 << 20;
 pub const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -44,15 +44,18 @@ pub fn routes(max_concurrent: usize) -> Router {
     let admission =
         Admission { analyses: Semaphore::new(max_concurrent).into(), upload_bytes: Semaphore::new(UPLOAD_BUDGET) };
     let route = |router: Router<_>, endpoint: &'static Endpoint| {
-        router.route(
-            &format!("/api/v1/{}", endpoint.route),
-            post(move |State(admission), request| answer(endpoint, admission, request)),
-        )
+        let api = post(move |State(admission), request| async move {
+            answer(endpoint.answer, admission, request).await.map(json)
+        });
+        let page = post(move |State(admission), request| async move {
+            answer(endpoint.draw, admission, request).await.map(html).map_err(Failure::shown)
+        });
+        router.route(&format!("/api/v1/{}", endpoint.route), api).route(&format!("/workbench/{}", endpoint.route), page)
     };
     ENDPOINTS.iter().fold(Router::new(), route).with_state(Arc::new(admission))
 }
 
-async fn answer(endpoint: &'static Endpoint, admission: Arc<Admission>, request: Request) -> Result<Response, Failure> {
+async fn answer(respond: Answer, admission: Arc<Admission>, request: Request) -> Result<Bytes, Failure> {
     let media_type =
         request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
     if !media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case("application/json")) {
@@ -78,11 +81,9 @@ async fn answer(endpoint: &'static Endpoint, admission: Arc<Admission>, request:
     })??;
     let place = admission.analyses.clone().try_acquire_owned().map_err(|_| Failure::busy())?;
     let is_small = body.len() <= SMALL_BODY;
-    let analyse =
-        move || (endpoint.answer)(&body, parameters, Limits::Service).map(|reply| Admitted { reply, _place: place });
-    let failed = |_| Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", "the analysis failed");
-    let admitted = if is_small { analyse() } else { tokio::task::spawn_blocking(analyse).await.map_err(failed)? };
-    Ok(json(Bytes::from_owner(admitted?)))
+    let analyse = move || respond(&body, parameters, Limits::Service).map(|reply| Admitted { reply, _place: place });
+    let admitted = if is_small { analyse() } else { tokio::task::spawn_blocking(analyse).await? };
+    Ok(Bytes::from_owner(admitted?))
 }
 
 async fn receive(mut body: Body, budget: &Semaphore) -> Result<Vec<u8>, Failure> {

@@ -9,6 +9,7 @@ use crate::api::{BODY_LIMIT, BODY_TIMEOUT};
 use crate::failure::typed;
 use crate::operations::{ENDPOINTS, Endpoint};
 use crate::schemas;
+use crate::site::{self, Guide};
 
 const JSON: &str = "application/json";
 
@@ -19,16 +20,18 @@ pub struct Document {
     pub media_type: &'static str,
     pub summary: &'static str,
     pub body: Bytes,
+    /// For an example, the route of the operation that takes it.
+    pub example_of: Option<&'static str>,
 }
 
 impl Document {
     /// `route` is below `/api/v1/`.
     pub fn new(route: &str, media_type: &'static str, summary: &'static str, body: impl Into<Bytes>) -> Self {
-        Self { path: format!("/api/v1/{route}"), media_type, summary, body: body.into() }
+        Self { path: format!("/api/v1/{route}"), media_type, summary, body: body.into(), example_of: None }
     }
 }
 
-pub fn routes(max_concurrent: usize, given: &[Document]) -> Router {
+pub fn routes(max_concurrent: usize, given: &[Document], guides: &[Guide]) -> Router {
     let schema = |endpoint: &Endpoint| {
         let summary = "A request's JSON Schema, with its report's at #/$defs/report.";
         Document::new(endpoint.schema_route, JSON, summary, schemas::standalone(endpoint).to_string())
@@ -47,8 +50,9 @@ pub fn routes(max_concurrent: usize, given: &[Document]) -> Router {
     ));
     let openapi =
         schemas::openapi(documents.iter().map(|document| (&document.path[..], document.media_type, document.summary)));
+    let pages = site::routes(given, guides, &openapi);
     documents.push(at_root("/openapi.json", "The OpenAPI document.", openapi));
-    documents.into_iter().fold(Router::new(), |router, Document { path, media_type, body, .. }| {
+    documents.into_iter().fold(pages, |router, Document { path, media_type, body, .. }| {
         router.route(&path, get(move || async move { typed(media_type, body) }))
     })
 }

@@ -31,6 +31,19 @@ impl From<Invalid> for Failure {
     }
 }
 
+impl From<tokio::task::JoinError> for Failure {
+    fn from(_: tokio::task::JoinError) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal_error", "the analysis failed")
+    }
+}
+
+impl Failure {
+    /// For the workbench, where a refused request is an ordinary result and no fault for the browser to log.
+    pub fn shown(self) -> Self {
+        Self(StatusCode::OK, self.1)
+    }
+}
+
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         let mut response =

@@ -8,15 +8,18 @@ pub mod mcp;
 mod operations;
 mod receiver;
 mod schemas;
+mod site;
+pub mod viewer;
 
 use std::io;
 use std::net::TcpListener;
 
 pub use discovery::Document;
 pub use receiver::Receiver;
+pub use site::Guide;
 
 /// Serves the API until SIGTERM or Ctrl-C. It stores nothing, logs no content and calls nobody.
-pub fn serve(listener: TcpListener, max_concurrent: usize, documents: &[Document]) -> io::Result<()> {
-    let router = api::routes(max_concurrent).merge(discovery::routes(max_concurrent, documents));
+pub fn serve(listener: TcpListener, max_concurrent: usize, documents: &[Document], guides: &[Guide]) -> io::Result<()> {
+    let router = api::routes(max_concurrent).merge(discovery::routes(max_concurrent, documents, guides));
     listen::until_stopped(listener, failure::with_fallbacks(router))
 }

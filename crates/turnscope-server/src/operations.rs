@@ -6,6 +6,7 @@ use turnscope_core::analyze::AnalyzeRequest;
 use turnscope_core::compare::CompareRequest;
 use turnscope_core::request::{self, Invalid, Limits, Operation};
 use turnscope_core::study::StudyRequest;
+use turnscope_render::Render;
 
 use crate::schemas;
 
@@ -20,9 +21,11 @@ pub struct Endpoint {
     pub parameter_schemas: fn() -> Map<String, Value>,
     /// From a request's JSON and its parameters to its report's JSON.
     pub answer: Answer,
+    /// The same, to the content of its page.
+    pub draw: Answer,
 }
 
-type Answer = fn(&[u8], Map<String, Value>, Limits) -> Result<Vec<u8>, Invalid>;
+pub type Answer = fn(&[u8], Map<String, Value>, Limits) -> Result<Vec<u8>, Invalid>;
 
 pub static ENDPOINTS: [Endpoint; 4] = [
     endpoint::<AnalyzeRequest>("schema"),
@@ -31,7 +34,7 @@ pub static ENDPOINTS: [Endpoint; 4] = [
     endpoint::<StudyRequest>("study-schema"),
 ];
 
-const fn endpoint<O: Operation>(schema_route: &'static str) -> Endpoint {
+const fn endpoint<O: Operation<Report: Render>>(schema_route: &'static str) -> Endpoint {
     Endpoint {
         route: O::ROUTE,
         schema_route,
@@ -39,6 +42,7 @@ const fn endpoint<O: Operation>(schema_route: &'static str) -> Endpoint {
         summary: O::SUMMARY,
         request_schema: schemas::accepted::<O>,
         report_schema: schemas::written::<O::Report>,
+        draw: |json, parameters, limits| Ok(run::<O>(json, parameters, limits)?.page().fragment().into_bytes()),
         parameter_schemas: schemas::properties::<O::Parameters>,
         answer: |json, parameters, limits| {
             Ok(serde_json::to_vec(&run::<O>(json, parameters, limits)?).expect("a report serializes"))
@@ -46,7 +50,7 @@ const fn endpoint<O: Operation>(schema_route: &'static str) -> Endpoint {
     }
 }
 
-pub fn run<O: Operation>(json: &[u8], parameters: Map<String, Value>, limits: Limits) -> Result<O::Report, Invalid> {
+fn run<O: Operation>(json: &[u8], parameters: Map<String, Value>, limits: Limits) -> Result<O::Report, Invalid> {
     let request = O::parse(json, limits)?;
     // An operation without parameters has no use for a query, and one with them must not overlook a misspelling.
     if parameters.is_empty() || size_of::<O::Parameters>() == 0 {

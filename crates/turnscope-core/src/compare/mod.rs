@@ -2,8 +2,6 @@
 
 mod report;
 
-use std::collections::BTreeMap;
-
 use itertools::{EitherOrBoth, Itertools};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -205,8 +203,6 @@ impl CompareRequest {
 }
 
 fn outcomes(pairs: &[Pair], pairs_with: impl Fn(Code) -> usize) -> Outcomes {
-    let mut transitions: BTreeMap<_, _> = Transition::ALL.iter().map(|&transition| (transition, 0)).collect();
-    pairs.iter().for_each(|pair| *transitions.entry(pair.outcome_transition).or_default() += 1);
     let improved = |pair: &&Pair| {
         pair.evaluator_matches && pair.scope_matches && pair.outcome_transition == Transition::FailedToPassed
     };
@@ -214,7 +210,7 @@ fn outcomes(pairs: &[Pair], pairs_with: impl Fn(Code) -> usize) -> Outcomes {
         scope: OutcomeScope::MatchedPairs,
         baseline: pairs.iter().map(|pair| pair.baseline.outcome).collect(),
         candidate: pairs.iter().map(|pair| pair.candidate.outcome).collect(),
-        transitions,
+        transitions: Transition::count(pairs.iter().map(|pair| pair.outcome_transition)),
         quality_regressions: pairs_with(Code::QualityRegression),
         quality_improvements: pairs.iter().filter(improved).count(),
         unresolved_candidate_failures: pairs_with(Code::CandidateFailed),

@@ -103,6 +103,13 @@ words! {
 }
 
 impl Transition {
+    /// How often each occurs, with the zeros.
+    pub(crate) fn count(transitions: impl Iterator<Item = Self>) -> BTreeMap<Self, usize> {
+        let mut counts = [0; Self::ALL.len()];
+        transitions.for_each(|transition| counts[transition as usize] += 1);
+        Self::ALL.iter().copied().zip(counts).collect()
+    }
+
     pub fn between(baseline: Outcome, candidate: Outcome) -> Self {
         Self::ALL[baseline as usize * Outcome::ALL.len() + candidate as usize]
     }

@@ -177,3 +177,38 @@ impl Leaf<'_> {
         [thread, self.kind.as_str()].into_iter().chain(tool).chain(self.target).map(String::from).collect()
     }
 }
+
+/// The items that share the start of a path, added up.
+pub struct Node<'a> {
+    pub name: &'a str,
+    /// `None` above the level of kinds.
+    pub kind: Option<Kind>,
+    pub tokens: u64,
+    pub cost: Option<Decimal>,
+    /// `None` unless it is one item.
+    pub basis: Option<Basis>,
+    pub children: Vec<Node<'a>>,
+}
+
+impl Profile {
+    pub fn tree(&self) -> Node<'_> {
+        Node::new("", &self.items.iter().sorted_by_key(|item| &item.path).collect_vec(), 0)
+    }
+}
+
+impl<'a> Node<'a> {
+    /// `items` are sorted, and agree on the first `depth` steps of their paths.
+    fn new(name: &'a str, items: &[&'a Item], depth: usize) -> Self {
+        let branches = items.chunk_by(|a, b| a.path.get(depth) == b.path.get(depth));
+        Self {
+            name,
+            kind: items.first().filter(|_| depth > 1).map(|item| item.kind),
+            tokens: items.iter().map(|item| item.tokens).sum(),
+            cost: items.iter().map(|item| item.cost.as_ref()).sum(),
+            basis: items.iter().exactly_one().ok().map(|item| item.basis),
+            children: branches
+                .filter_map(|branch| Some(Self::new(branch[0].path.get(depth)?, branch, depth + 1)))
+                .collect(),
+        }
+    }
+}

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Period, Quote, Schedule, spellings, tiered};
+use super::{Cuts, Period, Quote, Schedule, spellings, tiered};
 use crate::Decimal;
 use crate::pricing::{Card, ClassRate};
 use crate::request::{Fingerprint, Id, Invalid, Label, Rate};
@@ -122,6 +122,23 @@ impl PriceList {
         Id::fit(Fingerprint::of(&self.json).as_str())
     }
 
+    pub(super) fn add_cuts(&self, cuts: &mut Cuts) {
+        for dated in self
+            .providers
+            .iter()
+            .flat_map(Provider::models)
+            .flat_map(|model| model.history().into_iter().chain(model.price_variants.clone()))
+        {
+            cuts.input_sizes.extend(dated.prices.steps());
+            cuts.times_of_day.extend(
+                [dated.constraint.start_time, dated.constraint.end_time]
+                    .iter()
+                    .flatten()
+                    .filter_map(|time| time_of_day(time)),
+            );
+        }
+    }
+
     /// A provider that is in the list charges its own prices. For any other, the list price is the model maker's.
     pub(super) fn schedule(&self, setting: &Setting, model: &str) -> Option<Schedule> {
         let named = |id: &str| self.providers.iter().find(|provider| provider.id == id);
@@ -138,10 +155,12 @@ impl PriceList {
 }
 
 impl Provider {
+    fn models(&self) -> &[Model] {
+        self.models.get_or_init(|| serde_json::from_str(self.models_json.get()).expect("the built-in prices parse"))
+    }
+
     fn find(&self, name: &str) -> Option<&Model> {
-        let models = self
-            .models
-            .get_or_init(|| serde_json::from_str(self.models_json.get()).expect("the built-in prices parse"));
+        let models = self.models();
         spellings(name).find_map(|name| {
             models
                 .iter()
@@ -161,11 +180,15 @@ fn lists(rule: &Value, name: &str) -> bool {
 }
 
 impl Model {
-    fn schedule(&self, provider: &Label, name: &str, service_tier: Option<&str>) -> Option<Schedule> {
-        let standard = match &self.prices {
+    fn history(&self) -> Vec<Dated> {
+        match &self.prices {
             History::Changing(history) => history.clone(),
             History::Constant(prices) => vec![Dated { prices: prices.clone(), ..Dated::default() }],
-        };
+        }
+    }
+
+    fn schedule(&self, provider: &Label, name: &str, service_tier: Option<&str>) -> Option<Schedule> {
+        let standard = self.history();
         let latest = &standard.last()?.prices;
         let applies = |variant: &&Dated| {
             let is_tier = |(key, value): (&String, &Value)| {

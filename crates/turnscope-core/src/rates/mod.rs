@@ -3,6 +3,7 @@
 mod list;
 mod measurer;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -43,6 +44,15 @@ struct Period {
     daily: Option<(i64, i64)>,
     /// By rising size. Each applies to the whole of a call whose input is above its number, the first to any call.
     tiers: Vec<(u64, Quote)>,
+}
+
+/// Calls on one UTC day that no cut separates take the same card, if they have the same setting.
+#[derive(Default)]
+pub struct Cuts {
+    /// A price applies above each of these.
+    pub input_sizes: BTreeSet<u64>,
+    /// A price applies from each of these, in milliseconds into the UTC day.
+    pub times_of_day: BTreeSet<i64>,
 }
 
 /// The prices that apply to a call.
@@ -147,6 +157,21 @@ impl Rates {
         }
     }
 
+    /// Where any price changes, apart from at midnight UTC.
+    pub fn cuts(&self) -> Cuts {
+        let mut cuts = Cuts::default();
+        for source in &self.sources {
+            match source {
+                Source::Catalog(catalog) => cuts.input_sizes.extend(
+                    catalog.cards.iter().filter_map(|card| card.model.rsplit_once("@above-")?.1.parse::<u64>().ok()),
+                ),
+                Source::List(list) => list.add_cuts(&mut cuts),
+                Source::Trace(_) => {}
+            }
+        }
+        cuts
+    }
+
     pub fn pricer(&self) -> Pricer<'_> {
         Pricer { rates: self, positions: HashMap::default(), schedules: Vec::new(), latest: None }
     }
@@ -167,13 +192,6 @@ impl Pricer<'_> {
         let position = self.position(&call.setting);
         let (schedule, unpriced) = &self.schedules[position];
         schedule.quote(call).unwrap_or(unpriced)
-    }
-
-    /// The input sizes above which a setting's price changes, at any date.
-    pub fn thresholds(&mut self, setting: &Arc<Setting>) -> Vec<u64> {
-        let position = self.position(setting);
-        let tiers = self.schedules[position].0.periods.iter().flat_map(|period| period.tiers.iter().skip(1));
-        tiers.map(|&(above, _)| above).collect()
     }
 
     fn position(&mut self, setting: &Arc<Setting>) -> usize {
@@ -222,7 +240,8 @@ impl Schedule {
         let (_, base) = period.tiers.first()?;
         let Some((first_step, _)) = period.tiers.get(1) else { return Some(base) };
         // A sum of calls shows that none of them passed a step only if the sum itself did not.
-        let input = call.tokens.input.filter(|input| call.lump.is_none() || input <= first_step)?;
+        let own = call.tokens.input.filter(|input| call.lump.is_none() || input <= first_step);
+        let input = call.typical_input.map(u64::from).or(own)?;
         Some(period.tiers[1..].iter().rfind(|&&(above, _)| input > above).map_or(base, |(_, quote)| quote))
     }
 }

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Decimal;
+use crate::measurement::Basis;
 use crate::pricing::{self, Card, Layer, Tokens};
 use crate::profile::aside;
 use crate::rates::Rates;
@@ -31,9 +32,9 @@ pub struct CacheMiss {
 }
 
 /// The same calls at the same times, with every cache write given one lifetime. It is a model, and no measurement.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Lifetimes {
-    pub basis: Option<crate::measurement::Basis>,
+    pub basis: Basis,
     /// Those whose card prices both lifetimes.
     pub calls: u64,
     pub as_recorded: Decimal,
@@ -153,7 +154,8 @@ fn extra_cost(call: &Call, mut missed: u64, card: &Card) -> Option<Decimal> {
 
 pub(super) fn replay_lifetimes(run: &Run, rates: &Rates) -> Option<Lifetimes> {
     let mut pricer = rates.pricer();
-    let mut replay = Lifetimes { basis: Some(crate::measurement::Basis::Modeled), ..Lifetimes::default() };
+    let (calls, as_recorded, five_minutes, one_hour, cheaper) = Default::default();
+    let mut replay = Lifetimes { basis: Basis::Modeled, calls, as_recorded, five_minutes, one_hour, cheaper };
     for step in run.threads.iter().flat_map(steps) {
         let (call, quote) = (step.call, pricer.quote(step.call));
         let Some(card) = quote

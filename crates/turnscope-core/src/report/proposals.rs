@@ -41,7 +41,9 @@ impl Proposal {
 pub(super) fn propose(report: &RunReport) -> Vec<Proposal> {
     let is_priced = report.accounting.rates.is_some();
     let by_kind = report.findings.iter().enumerate().into_group_map_by(|(_, finding)| finding.kind);
-    let findings = by_kind.into_values().flat_map(|same| same.into_iter().take(PACKETS_PER_KIND));
+    let findings = by_kind
+        .into_values()
+        .flat_map(|same| same.into_iter().filter(|(_, finding)| finding.tokens != Some(0)).take(PACKETS_PER_KIND));
     let from_findings = findings.filter_map(|(index, finding)| {
         Some(Proposal::new(
             for_finding(index, finding)?,

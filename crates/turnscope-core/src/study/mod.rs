@@ -6,7 +6,7 @@ mod statistics;
 
 use std::collections::BTreeMap;
 
-use crate::compare::{CompareReport, CompareRequest, Reason};
+use crate::compare::{CompareReport, CompareRequest, Reason, Transition};
 use crate::counted;
 use crate::measurement::{Budget, Delta, Objective, Outcome, Verdict, one_attribution};
 use crate::pricing::Interval;
@@ -70,6 +70,11 @@ impl Operation for StudyRequest {
             coverage: coverage(&trials),
             arms: Arms { baseline: self.arm(&trials, BASELINE), candidate: self.arm(&trials, CANDIDATE) },
             objective,
+            transitions: Transition::count(
+                trials.iter().filter(|trial| trial.state != TrialState::Untrusted).filter_map(|trial| {
+                    Some(Transition::between(trial.baseline.as_ref()?.outcome, trial.candidate.as_ref()?.outcome))
+                }),
+            ),
             tasks: trials.chunk_by(|a, b| a.task_id == b.task_id).map(task).collect(),
             completed_comparison: self.completed_comparison(&slots, &trials)?,
             completed_comparison_role: Role::Secondary,

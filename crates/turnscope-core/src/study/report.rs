@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::request::{Provenance, Status};
-use crate::compare::{CompareReport, Reason};
+use crate::compare::{CompareReport, Reason, Transition};
 use crate::measurement::{Attribution, Objective, Outcome, OutcomeCounts, Range, Verdict};
 use crate::pricing::Interval;
 use crate::request::{Id, Percentage, Version};
@@ -19,6 +19,8 @@ pub struct StudyReport {
     pub coverage: StudyCoverage,
     pub arms: Arms,
     pub objective: StudyObjective,
+    /// Of the pairs whose records are both there and trusted.
+    pub transitions: BTreeMap<Transition, usize>,
     pub tasks: Vec<TaskRow>,
     pub trials: Vec<Trial>,
     /// Secondary: only the pairs in which both records are trusted and completed. Gate on `verdict` instead.

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use compact_str::CompactString;
 use foldhash::HashMap;
 
-use super::{Claim, Figures, GapSum};
-use crate::Decimal;
+use super::{Figures, GapSum};
 use crate::pricing::{Cause, Interval, Price};
 use crate::profile::Spend;
 use crate::rates::Rates;
@@ -21,8 +20,8 @@ pub struct Bucket {
     /// Cache reads and input, of the calls that know both.
     cache: (u64, u64),
     subagent_tokens: u64,
-    claim: Option<Claim>,
     gaps: BTreeMap<(Cause, Option<Name>, Option<Name>), u64>,
+    pub last_day: Option<jiff::civil::Date>,
     pub incomplete: bool,
     /// The same spend, divided by tool and server.
     pub shares: HashMap<[CompactString; 2], Share>,
@@ -47,11 +46,6 @@ impl Bucket {
         self.subagent_tokens += if is_subagent { tokens.known() } else { 0 };
         if let Some((read, input)) = tokens.cache_read.zip(tokens.input) {
             self.cache = (self.cache.0 + read, self.cache.1 + input);
-        }
-        if let Some(usd) = call.claimed_usd.and_then(Decimal::from_f64) {
-            let claim = self.claim.get_or_insert_default();
-            claim.usd += &usd;
-            claim.calls += call.count();
         }
         for &cause in causes {
             *self.gaps.entry((cause, call.setting.provider.clone(), Some(priced_as.clone()))).or_default() +=
@@ -85,6 +79,7 @@ impl Bucket {
             failed_calls: self.failed_calls,
             refused_requests: self.refused_requests,
             tool_uses: None,
+            last_day: self.last_day.map(|day| day.to_string()),
             cost: Explained {
                 amount: self.tally.cost(rates.currency(), !self.incomplete),
                 gaps: no_rates.into_iter().chain(gaps).collect(),
@@ -92,7 +87,6 @@ impl Bucket {
             cache_hit_rate: ratio(self.cache.0, self.cache.1),
             subagent_share: ratio(self.subagent_tokens, usage.known_tokens()),
             usage,
-            claimed_cost: self.claim.clone(),
         }
     }
 }
@@ -106,6 +100,14 @@ impl Share {
             unknown_calls: of.unknown_calls,
             total: of.total.map(|_| *known),
         };
+        // No input item holds any of the output, however little is known about that.
+        let own = |known: &u64, of: Sum| {
+            if *known > 0 || holds_the_calls {
+                part(known, of)
+            } else {
+                Sum { known: 0, unknown_calls: 0, total: Some(0) }
+            }
+        };
         let calls = |count: u64| if holds_the_calls { count } else { 0 };
         let (usage, amount) = (&whole.usage, &whole.cost.amount);
         let total = amount.total.as_ref().map(|_| cost.clone());
@@ -115,12 +117,13 @@ impl Share {
             failed_calls: calls(whole.failed_calls),
             refused_requests: calls(whole.refused_requests),
             tool_uses: Some(self.uses),
+            last_day: None,
             usage: UsageSums {
                 input_tokens: part(input, usage.input_tokens),
-                output_tokens: part(output, usage.output_tokens),
+                output_tokens: own(output, usage.output_tokens),
                 cache_read_tokens: part(cache_read, usage.cache_read_tokens),
                 cache_write_tokens: part(cache_write, usage.cache_write_tokens),
-                reasoning_tokens: part(reasoning, usage.reasoning_tokens),
+                reasoning_tokens: own(reasoning, usage.reasoning_tokens),
             },
             cost: Explained {
                 amount: Cost {
@@ -134,7 +137,6 @@ impl Share {
             cache_hit_rate: ratio(*cache_read, *input)
                 .filter(|_| usage.cache_read_tokens.unknown_calls <= usage.input_tokens.unknown_calls),
             subagent_share: ratio(self.subagent_tokens, self.spend.tokens()),
-            claimed_cost: None,
         }
     }
 }

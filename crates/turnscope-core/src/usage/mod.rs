@@ -1,6 +1,7 @@
 //! Many runs, added up and grouped.
 
 mod bucket;
+mod overview;
 mod report;
 
 use std::collections::BTreeSet;
@@ -11,12 +12,14 @@ use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
 
+use crate::Decimal;
 use crate::pricing::{self, Cause};
 use crate::profile::{Kind, Leaf, Segment, Spend, Walker, mcp_names};
 use crate::rates::{Pricer, Rates};
 use crate::request::Version;
 use crate::run::{Assumptions, Damage, Diagnostic, Name, Run, Setting, Thread};
 use bucket::{Bucket, Share};
+pub use overview::{Overview, Stack};
 pub use report::*;
 
 words! {
@@ -45,6 +48,7 @@ pub struct Summary<'a> {
     totals: Bucket,
     groups: Vec<Bucket>,
     positions: HashMap<Labels, usize>,
+    claim: Option<Claim>,
     limitations: BTreeSet<&'static str>,
 }
 
@@ -57,24 +61,30 @@ pub fn summarize(runs: &[Run], query: &Query, rates: &Rates, diagnostics: Vec<Di
 
 impl<'a> Summary<'a> {
     pub fn new(query: &'a Query, rates: &'a Rates) -> Self {
-        let (totals, groups, positions, limitations) = Default::default();
-        Self { query, rates, pricer: rates.pricer(), totals, groups, positions, limitations }
+        let (totals, groups, positions, claim, limitations) = Default::default();
+        Self { query, rates, pricer: rates.pricer(), totals, groups, positions, claim, limitations }
     }
 
     pub fn add(&mut self, run: &Run) {
-        let damaged = run.damage.iter().filter(|damage| self.query.may_cover(damage)).count() as u64;
-        if damaged > 0 {
+        if let damaged @ 1.. = self.query.damage_in(run) {
             self.totals.spoil(Cause::UnreadableLines, damaged);
         }
-        let calls_before = self.totals.tally.calls;
+        self.add_calls(run);
+        run.refusals.iter().for_each(|refusal| self.add_refusals(run, &refusal.setting, refusal.at_ms, 1));
+    }
+
+    /// For a run that comes in parts. Its damage spoils the calls' groups, and is counted in the totals by [`Self::add`].
+    pub fn add_calls(&mut self, run: &Run) {
+        let (calls_before, damaged) = (self.totals.tally.calls, self.query.damage_in(run));
         run.threads.iter().for_each(|thread| self.add_thread(run, thread, damaged));
-        for refusal in &run.refusals {
-            if let Some(group) = self.place(run, &refusal.setting, self.query.day(refusal.at_ms)) {
-                self.totals.refused_requests += 1;
-                self.groups[group].refused_requests += 1;
-            }
-        }
         self.limitations.extend(run.leaves_out.filter(|_| self.totals.tally.calls > calls_before));
+    }
+
+    pub fn add_refusals(&mut self, run: &Run, setting: &Setting, at_ms: Option<i64>, count: u64) {
+        if let Some(group) = self.place(run, setting, self.query.day(at_ms)) {
+            self.totals.refused_requests += count;
+            self.groups[group].refused_requests += count;
+        }
     }
 
     fn add_thread(&mut self, run: &Run, thread: &Thread, damaged: u64) {
@@ -106,16 +116,23 @@ impl<'a> Summary<'a> {
                 continue;
             };
             if damaged > 0 && !group.incomplete {
-                group.spoil(Cause::UnreadableLines, damaged);
+                // How many of the records were this group's is not known.
+                group.spoil(Cause::UnreadableLines, 1);
             }
             for tool in call.tools().iter().filter(|_| walker.is_some()) {
                 query.share(group, &Leaf { tool: Some(&tool.name), ..Kind::ToolResult.into() }).uses += 1;
             }
+            if let Some(usd) = call.claimed_usd.and_then(Decimal::from_f64) {
+                let claim = self.claim.get_or_insert_default();
+                claim.usd += &usd;
+                claim.calls += call.count();
+            }
             let (price, causes) = quote.price(call);
             let causes: Vec<_> = pricing::explain(causes, self.rates.currency().is_some(), call.failed).collect();
-            [&mut self.totals, group]
-                .into_iter()
-                .for_each(|bucket| bucket.add(call, is_subagent, &price, &causes, &quote.name));
+            for bucket in [&mut self.totals, group] {
+                bucket.add(call, is_subagent, &price, &causes, &quote.name);
+                bucket.last_day = bucket.last_day.max(day);
+            }
         }
         if let Some(walker) = &mut walker {
             walker.flush(&mut sink(query, charged_group.map(|group| &mut self.groups[group]), is_subagent));
@@ -192,6 +209,7 @@ impl<'a> Summary<'a> {
             rates: self.rates.describe(),
             totals: Figures { tool_uses, ..self.totals.figures(self.rates) },
             groups,
+            claimed_cost: self.claim,
             diagnostics,
             limitations: self.limitations.into_iter().map(String::from).collect(),
         }
@@ -239,6 +257,10 @@ impl Query {
 
     fn day(&self, at_ms: Option<i64>) -> Option<Date> {
         Some(self.zone.to_datetime(Timestamp::from_millisecond(at_ms?).ok()?).date())
+    }
+
+    fn damage_in(&self, run: &Run) -> u64 {
+        run.damage.iter().filter(|damage| self.may_cover(damage)).count() as u64
     }
 
     fn may_cover(&self, damage: &Damage) -> bool {

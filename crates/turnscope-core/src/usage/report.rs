@@ -20,6 +20,8 @@ pub struct UsageReport {
     pub rates: Option<RateSource>,
     pub totals: Figures,
     pub groups: Vec<Group>,
+    /// What producers recorded as their own cost. It is never part of any other figure.
+    pub claimed_cost: Option<Claim>,
     pub diagnostics: Vec<Diagnostic>,
     pub limitations: Vec<String>,
 }
@@ -42,14 +44,14 @@ pub struct Figures {
     /// Only when grouping by tool or server.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tool_uses: Option<u64>,
+    /// The day of the latest call.
+    pub last_day: Option<String>,
     pub usage: UsageSums,
     pub cost: Explained<GapSum>,
     /// Cache reads over input, among the calls that record both.
     pub cache_hit_rate: Option<f64>,
     /// The subagents' part of the known input and output tokens.
     pub subagent_share: Option<f64>,
-    /// What producers recorded as their own cost. It is never part of `cost`.
-    pub claimed_cost: Option<Claim>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -50,7 +50,7 @@ fn drop_copies(logs: &mut [ThreadLog]) {
     for copies_turn in [false, true] {
         for index in 0..logs.len() {
             for position in 0..logs[index].thread.calls.len() {
-                if logs[index].copies.binary_search(&position).is_ok() != copies_turn {
+                if logs[index].thread.calls[position].is_copy != copies_turn {
                     continue;
                 }
                 match owners.entry(xxh3_128(logs[index].thread.calls[position].id.as_bytes()).to_ne_bytes()) {

@@ -24,6 +24,7 @@ pub const FORMAT: Format = Format {
         let root = folder_variable("CODEX_HOME").unwrap_or_else(|| home.join(".codex"));
         vec![root.join("sessions"), root.join("archived_sessions")]
     },
+    files_stand_alone: true,
     ..Format::PLAIN
 };
 
@@ -405,8 +406,8 @@ impl Log {
             self.service_tier.as_deref(),
             branch,
         );
-        let is_fork = self.session.as_ref().is_some_and(|session| session.forked_from.is_some());
-        self.log.add(Call { span: self.reply.take(), ..Call::new(id, setting, at_ms, tokens) }, is_fork);
+        let is_copy = self.session.as_ref().is_some_and(|session| session.forked_from.is_some());
+        self.log.add(Call { is_copy, span: self.reply.take(), ..Call::new(id, setting, at_ms, tokens) });
     }
 
     /// The call just before wrote the summary. After a model switch it went to the old model, whatever its record says.

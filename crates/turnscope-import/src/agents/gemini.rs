@@ -18,6 +18,7 @@ pub const FORMAT: Format = Format {
     recognises: |clue| matches!(clue, Clue::Record(record) if record.has_all(&["sessionId", "projectHash"]) || record.kind.as_deref() == Some("gemini")),
     import: |sources, job| assemble(read_all::<Log>(sources, job), FORMAT.name, LEAVES_OUT, job),
     places: |home| vec![folder_variable("GEMINI_CLI_HOME").unwrap_or_else(|| home.into()).join(".gemini").join("tmp")],
+    files_stand_alone: true,
     ..Format::PLAIN
 };
 
@@ -154,7 +155,7 @@ impl LineLog for Log {
                 Message::User { bytes, at_ms, .. } => log.hear(bytes, at_ms),
                 Message::Reply { id, model, at_ms, tokens, tools } => {
                     let setting = log.setting("google", model.as_deref(), None, None);
-                    let position = log.add(Call::new(id, setting, at_ms, tokens), false);
+                    let position = log.add(Call::new(id, setting, at_ms, tokens));
                     // The message is written again as its tools are scheduled and as they finish.
                     for (id, tool) in tools {
                         match log.tool(id) {

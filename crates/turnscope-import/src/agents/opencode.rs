@@ -10,7 +10,7 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use rusqlite::{Connection, OpenFlags};
 use turnscope_core::pricing::Tokens;
-use turnscope_core::run::{Call, Name, Purpose, Refusal, Run, Span, ToolUse};
+use turnscope_core::run::{Call, Damage, Name, Purpose, Refusal, Run, Span, ToolUse};
 
 use super::{ThreadLog, assemble, folder_variable};
 use crate::read::glimpse::Glimpse;
@@ -67,7 +67,7 @@ struct Store {
     /// By message.
     parts: Vec<(Name, Part)>,
     /// The sessions that have an unreadable message.
-    damaged: Vec<Name>,
+    damaged: Vec<(Name, Damage)>,
 }
 
 #[derive(Default)]
@@ -200,7 +200,7 @@ fn read_database(source: &Source, job: &Job) -> rusqlite::Result<Store> {
                     source,
                     Fault::new(format!("message {id} is not valid JSON from column {}", error.column())),
                 );
-                store.damaged.push(session);
+                store.damaged.push((session, source.damage()));
             }
         }
         Ok(())
@@ -235,13 +235,13 @@ fn import(sources: &[Source], job: &Job) -> Vec<Run> {
     }
     let mut parts = store.parts.into_iter().into_group_map();
     let mut by_session = store.messages.into_iter().into_group_map_by(|(_, message)| message.session.clone());
-    for session in &store.damaged {
+    for (session, _) in &store.damaged {
         by_session.entry(session.clone()).or_default();
     }
     let logs = by_session.into_iter().map(|(id, mut messages)| {
         let session = store.sessions.remove(&id).unwrap_or_default();
         let mut log = ThreadLog::new(&id, job.options.detail);
-        store.damaged.iter().filter(|damaged| **damaged == id).for_each(|_| log.spoil());
+        log.damage.extend(store.damaged.iter().filter(|(session, _)| *session == id).map(|&(_, damage)| damage));
         let kind = messages.iter().find_map(|(_, message)| message.agent.clone());
         log.thread.subagent = session.parent.as_ref().map(|_| kind.unwrap_or_else(|| "subagent".into()));
         (log.parent, log.project, log.began_ms) = (session.parent, session.directory, session.created_ms);
@@ -280,12 +280,13 @@ fn add_turn(log: &mut ThreadLog, id: &str, message: Message, parts: Vec<Part>) {
     let first_tool_ms = tools.iter().filter_map(|tool| Some(tool.span?.start_ms)).min();
     let call = Call {
         purpose: if message.is_summary { Purpose::Compaction } else { Purpose::Task },
+        is_copy: created_ms < log.began_ms,
         failed: message.error.is_some(),
         span: Span::new(created_ms, first_tool_ms.or(message.completed_ms)),
         claimed_usd: message.claimed_usd,
         ..Call::new(id, setting, created_ms, tokens)
     };
-    let position = log.add(call, created_ms < log.began_ms);
+    let position = log.add(call);
     if let Some(context) = log.context(position) {
         context.tools = tools;
     }

@@ -16,8 +16,6 @@ pub struct ThreadLog {
     pub project: Option<Name>,
     /// When the file was begun. Of two files that hold one call, the older made it.
     pub began_ms: Option<i64>,
-    /// The positions of the calls that are known to be copies, in order. Such a call counts here only if its original is gone.
-    pub copies: Vec<usize>,
     pub refusals: Vec<Refusal>,
     pub damage: Vec<Damage>,
     /// The file that holds it, where one file does.
@@ -64,7 +62,7 @@ impl ThreadLog {
     }
 
     /// Adds a call, or a further record of one, and returns its position.
-    pub fn add(&mut self, mut call: Call, is_copy: bool) -> usize {
+    pub fn add(&mut self, mut call: Call) -> usize {
         if let Some(position) = self.position(&call.id) {
             let known = &mut self.thread.calls[position];
             known.span =
@@ -88,7 +86,6 @@ impl ThreadLog {
             .rev()
             .take_while(|damage| damage.before_ms.is_none())
             .for_each(|damage| damage.before_ms = call.at_ms);
-        self.copies.extend(is_copy.then_some(position));
         self.positions.insert(call.id.clone(), position);
         self.thread.calls.push(call);
         position
@@ -100,7 +97,6 @@ impl ThreadLog {
             self.positions.remove(&call.id);
             self.pending = call.context.map(|context| *context).or(self.pending.take());
         }
-        self.copies.retain(|&copy| copy < position);
     }
 
     /// The context of the call at `position`, which may be the call still to come.
@@ -153,12 +149,14 @@ impl ThreadLog {
 
     /// Notes an unreadable record that may have held a call.
     pub fn spoil(&mut self) {
-        self.damage.push(Damage { after_ms: self.thread.calls.last().and_then(|call| call.at_ms), before_ms: None });
+        self.damage
+            .push(Damage { after_ms: self.thread.calls.last().and_then(|call| call.at_ms), ..Damage::default() });
     }
 
     /// Frees what only reading needed.
     pub fn close(mut self, source: &Source) -> Self {
         self.thread.calls.shrink_to_fit();
+        self.damage.iter_mut().for_each(|damage| damage.file = source.key());
         Self { positions: HashMap::default(), tools: HashMap::default(), source: Some(source.clone()), ..self }
     }
 }

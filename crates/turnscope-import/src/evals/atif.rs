@@ -108,10 +108,11 @@ impl Trajectory {
                 (own.provider, own.model) =
                     (own.provider.or(agent_setting.provider.clone()), own.model.or(agent_setting.model.clone()));
                 let lump = step.llm_call_count.count().filter(|&calls| calls > 1).map(|calls| calls as u32);
-                let position = log.add(
-                    Call { lump, claimed_usd, ..Call::new(format!("{id}-{index}"), own.into(), at_ms, tokens) },
-                    false,
-                );
+                let position = log.add(Call {
+                    lump,
+                    claimed_usd,
+                    ..Call::new(format!("{id}-{index}"), own.into(), at_ms, tokens)
+                });
                 let key = |call_id: Loose| hash(call_id.0) ^ index as u64;
                 for call in list(step.tool_calls) {
                     log.choose(

@@ -198,7 +198,7 @@ fn trial(sample: &Sample, plan: &Header, detail: Detail) -> Trial {
                     continue;
                 }
                 let purpose = if event.role.word() == "grader" { Purpose::Evaluation } else { Purpose::Task };
-                latest = log.add(Call { purpose, failed: event.error.is_present(), span, claimed_usd, ..call }, false);
+                latest = log.add(Call { purpose, failed: event.error.is_present(), span, claimed_usd, ..call });
             }
             "tool" if detail == Detail::Full => {
                 let mut tool = tools::tool_use(&event.function.text().unwrap_or("unnamed".into()), event.arguments);

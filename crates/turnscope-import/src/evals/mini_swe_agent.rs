@@ -67,7 +67,7 @@ fn read(source: &Source, detail: Detail) -> Result<Run, Fault> {
         // A provider that is only imitated may give every response one id.
         let call_id = format!("{}-{index}", response.id.text().unwrap_or(id.as_str().into()));
         let call = Call::new(call_id, own.into(), at_ms, provider::include_parts(usage.tokens));
-        let position = log.add(Call { hour_write: usage.hour_write, claimed_usd: extra.cost.number(), ..call }, false);
+        let position = log.add(Call { hour_write: usage.hour_write, claimed_usd: extra.cost.number(), ..call });
         for call in message.tool_calls.parse::<Vec<Part>>().unwrap_or_default() {
             let function = inner(call.function);
             log.choose(

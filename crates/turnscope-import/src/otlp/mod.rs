@@ -18,6 +18,7 @@ use std::io;
 
 use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use serde::Serialize;
 use turnscope_core::run::{Damage, Name, Run};
 
@@ -92,7 +93,7 @@ struct Batch {
     /// Messages that came as log records, by trace and span.
     messages: HashMap<(Name, CompactString), Vec<serde_json::Value>>,
     events: Vec<agent_events::AgentEvent>,
-    damaged: bool,
+    damage: Vec<Damage>,
 }
 
 impl Batch {
@@ -155,7 +156,7 @@ impl Batch {
         self.spans.extend(other.spans.into_iter().map(|span| span::Span { scope: scopes + span.scope, ..span }));
         other.messages.into_iter().for_each(|(span, messages)| self.messages.entry(span).or_default().extend(messages));
         self.events.extend(other.events);
-        self.damaged |= other.damaged;
+        self.damage.extend(other.damage);
     }
 }
 
@@ -177,7 +178,7 @@ fn recognises(clue: &Clue) -> bool {
 fn import(sources: &[Source], job: &Job) -> Vec<Run> {
     let mut batch = Batch::new(job.options.detail);
     job.read_each(sources, |source| read(source, job)).into_iter().for_each(|part| batch.absorb(part));
-    let damaged = batch.damaged;
+    let damage = std::mem::take(&mut batch.damage);
     let mut runs = agent_events::assemble(std::mem::take(&mut batch.events), batch.detail == Detail::Full);
     // An agent that exports both records each call in both, and its events leave out less. Codex spans name no session.
     let logged: HashSet<_> = runs.iter().map(|run| run.id.clone()).collect();
@@ -186,14 +187,14 @@ fn import(sources: &[Source], job: &Job) -> Vec<Run> {
     runs.extend(
         traced.into_iter().filter(|run| !(logged.contains(&run.id) || has_codex && run.agent.starts_with("codex"))),
     );
-    if damaged {
+    if !damage.is_empty() {
         // The spans of a lost line could belong to any trace.
         runs.extend(runs.is_empty().then(|| Run {
             id: sources[0].stem().into(),
             agent: FORMAT.name.into(),
             ..Run::default()
         }));
-        runs.iter_mut().for_each(|run| run.damage.push(Damage::default()));
+        runs.iter_mut().for_each(|run| run.damage.extend(damage.iter().dedup()));
     }
     runs
 }
@@ -251,7 +252,7 @@ fn read_lines(source: &Source, job: &Job, batch: &mut Batch) -> io::Result<()> {
     lines::read(source, job.options, parse, |number, (part, fault)| {
         batch.absorb(part);
         if let Some(error) = fault {
-            batch.damaged = true;
+            batch.damage.push(source.damage());
             job.unreadable(source, Fault::at(number, error));
         }
     })

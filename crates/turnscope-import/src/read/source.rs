@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use tempfile::TempPath;
+use turnscope_core::run::Damage;
 
 use super::{RECORD_LIMIT, too_large};
 
@@ -49,6 +50,17 @@ impl Source {
 
     pub(crate) fn measure(&mut self) {
         self.size = self.path.metadata().map_or(0, |found| found.len());
+    }
+
+    /// A hash that stands for the file, from one run of the program to the next.
+    pub(crate) fn key(&self) -> u64 {
+        let absolute = std::path::absolute(&self.path).unwrap_or_default();
+        xxhash_rust::xxh3::xxh3_64(absolute.as_os_str().as_encoded_bytes())
+    }
+
+    /// An unreadable record in this file, at an unknown time.
+    pub(crate) fn damage(&self) -> Damage {
+        Damage { file: self.key(), ..Damage::default() }
     }
 
     pub fn name(&self) -> String {

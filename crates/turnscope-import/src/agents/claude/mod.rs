@@ -28,6 +28,7 @@ pub const FORMAT: Format = Format {
     },
     import: |sources, job| assemble(read_all::<Log>(sources, job), FORMAT.name, LEAVES_OUT, job),
     places,
+    files_stand_alone: true,
     ..Format::PLAIN
 };
 
@@ -97,7 +98,7 @@ impl LineLog for Log {
                 match status {
                     Some(400..) => log.refusals.push(Refusal { id, setting, at_ms }),
                     _ => {
-                        log.add(Call { failed: true, ..Call::new(id, setting, at_ms, Tokens::default()) }, false);
+                        log.add(Call { failed: true, ..Call::new(id, setting, at_ms, Tokens::default()) });
                     }
                 }
             }
@@ -108,7 +109,7 @@ impl LineLog for Log {
             What::Came(source, bill) => {
                 let call =
                     call(log, Bill { model: self.sent_models.get(&source).cloned().flatten(), ..bill }, at_ms, branch);
-                log.add(call, false);
+                log.add(call);
             }
             What::Request(request) => self.requests.add(*request, at_ms),
             What::Shape(hash, shape) => drop(self.requests.shapes.insert(hash, shape)),
@@ -168,11 +169,11 @@ fn add_reply(log: &mut ThreadLog, requests: &mut Requests, reply: Reply, at_ms: 
     {
         log.prompted_ms = requests.describe(request, context).or(log.prompted_ms);
     }
-    let main = Call { claimed_usd: reply.claimed_usd, ..call(log, reply.bill, at_ms, branch) };
-    let position = log.add(main, is_copy);
+    let main = Call { is_copy, claimed_usd: reply.claimed_usd, ..call(log, reply.bill, at_ms, branch) };
+    let position = log.add(main);
     for bill in reply.inner {
         let inner = call(log, bill, at_ms, branch);
-        log.add(inner, is_copy);
+        log.add(Call { is_copy, ..inner });
     }
     if let Some((context, reason)) = log.context(position).zip(reply.miss_reason) {
         context.miss_reason = Some(reason);

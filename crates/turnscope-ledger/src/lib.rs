@@ -1,0 +1,65 @@
+//! History that outlives the logs: one row for each call, with counts and labels, and no content or price.
+//!
+//! Both stores have the same tables and answer the same queries. In every table a row replaces the one with its key
+//! only if its `version` is higher, so writing anything twice, or in any order, changes nothing.
+
+mod clickhouse;
+mod read;
+mod schema;
+mod sqlite;
+mod write;
+
+use std::path::Path;
+
+pub use clickhouse::Server;
+use schema::{Table, Value};
+pub use write::{Stamps, Sync};
+
+/// The version of the tables. A ledger with a higher one is left alone.
+const FORMAT: i64 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("its format is version {0}, which is newer than this TurnScope reads; upgrade TurnScope")]
+    Newer(i64),
+    #[error("there is no ledger there yet; `turnscope sync` makes one")]
+    Missing,
+    #[error("it is some other program's database; name another file")]
+    Foreign,
+    #[error("{0}")]
+    Server(String),
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+type Result<T> = std::result::Result<T, Error>;
+type Rows<'r> = &'r mut dyn Iterator<Item = Vec<Value<'r>>>;
+
+trait Store: Send {
+    /// What a query names to see only the latest version of each row.
+    fn latest(&self, table: &Table) -> String;
+    fn query(&self, sql: &str, take: &mut dyn FnMut(&[Value])) -> Result<()>;
+    /// A table's rows are kept only if those of the tables before it were.
+    fn write(&mut self, tables: [(&Table, Rows); 3]) -> Result<()>;
+}
+
+pub struct Ledger(Box<dyn Store>);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    Read,
+    /// Creates the ledger if it is not there.
+    Write,
+}
+
+impl Ledger {
+    pub fn file(path: &Path, access: Access) -> Result<Self> {
+        Ok(Self(Box::new(sqlite::open(path, access)?)))
+    }
+
+    pub fn server(server: Server, access: Access) -> Result<Self> {
+        Ok(Self(Box::new(server.open(access)?)))
+    }
+}

@@ -1,0 +1,168 @@
+//! Reports from a ledger. The store adds up the calls that are priced and grouped alike, and the core prices each sum
+//! just as it prices a call.
+
+use foldhash::HashMap;
+use itertools::Itertools;
+use jiff::Timestamp;
+use jiff::civil::{Date, date};
+use turnscope_core::pricing::Tokens;
+use turnscope_core::rates::Rates;
+use turnscope_core::run::{Call, Damage, Name, Run, Setting, Thread};
+use turnscope_core::usage::{Key, Query, Summary, UsageReport};
+
+use crate::schema::{CALLS, GAPS, NO_TIME, Shape, Value};
+use crate::{Ledger, Result};
+
+const DAY_MS: i64 = 86_400_000;
+/// The columns that a row sums, and then those that it keeps apart.
+const SUMS: [&str; 8] = [
+    "model_calls",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+    "hour_write_tokens",
+    "web_searches",
+];
+const LABELS: [(&str, Option<Key>); 8] = [
+    ("provider", None),
+    ("model", None),
+    ("service_tier", None),
+    ("branch", Some(Key::Branch)),
+    ("run", Some(Key::Run)),
+    ("agent", Some(Key::Agent)),
+    ("project", Some(Key::Project)),
+    ("user_label", Some(Key::User)),
+];
+
+impl Ledger {
+    pub fn usage(&self, query: &Query, rates: &Rates) -> Result<UsageReport> {
+        let mut summary = Summary::new(query, rates);
+        let damage = self.damage()?;
+        damage.values().for_each(|damage| summary.add(&Run { damage: damage.clone(), ..Run::default() }));
+        let sql = sums(&self.0.latest(&CALLS), query, rates, damage.keys().copied());
+        self.0.query(&sql, &mut |row| add(&mut summary, row, query, &damage))?;
+        let mut report = summary.finish(Vec::new());
+        report
+            .limitations
+            .push("A ledger holds the calls that were synced to it, and none that their producers left out.".into());
+        Ok(report)
+    }
+
+    /// By run. Several machines may have met the same damage, so the one that met most stands for all.
+    fn damage(&self) -> Result<HashMap<i64, Vec<Damage>>> {
+        let mut found: HashMap<(i64, i64), Vec<Damage>> = HashMap::default();
+        let sql = format!(
+            "SELECT run_key, machine, after_ms, before_ms, records FROM {} WHERE records > 0",
+            self.0.latest(&GAPS)
+        );
+        self.0.query(&sql, &mut |row| {
+            let time = |value: Value| Some(value.number()).filter(|time| ![NO_TIME, i64::MAX].contains(time));
+            let damage = Damage { after_ms: time(row[2]), before_ms: time(row[3]), file: 0 };
+            found
+                .entry((row[0].number(), row[1].number()))
+                .or_default()
+                .extend(std::iter::repeat_n(damage, row[4].number().clamp(0, 1 << 20) as usize));
+        })?;
+        Ok(found
+            .into_iter()
+            .sorted_by_key(|(key, damage)| (damage.len(), *key))
+            .map(|((run, _), damage)| (run, damage))
+            .collect())
+    }
+}
+
+/// SQL that SQLite and every ClickHouse take. It holds numbers and column names, and never a user's text.
+fn sums(table: &str, query: &Query, rates: &Rates, damaged_runs: impl Iterator<Item = i64>) -> String {
+    let start = |day: Date| query.zone.to_timestamp(day.into()).ok();
+    let (first, end) = (query.since.and_then(start), query.until.and_then(|day| start(day.tomorrow().ok()?)));
+    // Calls without a time are kept, so that the report can say that it left them out.
+    let bounds = [(">=", first), ("<", end)]
+        .into_iter()
+        .filter_map(|(test, time)| Some(format!("at_ms {test} {}", time?.as_millisecond())));
+    let filter = bounds.map(|bound| format!("({bound} OR at_ms = {NO_TIME})")).chain(["1".into()]).join(" AND ");
+
+    // The zone's offset, as its first value and a step at each change.
+    let from = first.or(start(date(2020, 1, 1))).unwrap_or(Timestamp::UNIX_EPOCH);
+    let until = end.or(start(date(2060, 1, 1))).unwrap_or(Timestamp::MAX);
+    let offset = |time: Timestamp| i64::from(query.zone.to_offset(time).seconds()) * 1000;
+    let changes =
+        query.zone.following(from).map(|change| change.timestamp()).take_while(|&time| time < until).take(200);
+    let steps = std::iter::once(from)
+        .chain(changes)
+        .tuple_windows()
+        .map(|(before, at)| format!(" + (at_ms >= {}) * ({})", at.as_millisecond(), offset(at) - offset(before)));
+    let local = format!("(at_ms + ({}){})", offset(from), steps.format(""));
+
+    let cuts = rates.cuts();
+    let rank = |figure: &str, limits: &[i64]| {
+        limits.iter().map(|limit| format!("({figure} > {limit})")).chain(["0".into()]).join(" + ")
+    };
+    let last_moments = cuts.times_of_day.iter().map(|time| time - 1).collect_vec();
+    let damaged = damaged_runs.map(|run| run.to_string()).join(", ");
+    let damaged = if damaged.is_empty() { "0".into() } else { format!("run_key * (run_key IN ({damaged}))") };
+    let apart = [
+        format!("{local} - {local} % {DAY_MS}"),
+        format!("at_ms - at_ms % {DAY_MS} + (at_ms < 0) + 2 * ({})", rank(&format!("at_ms % {DAY_MS}"), &last_moments)),
+        rank("input_tokens", &cuts.input_sizes.iter().map(|&size| size as i64).collect_vec()),
+        // A lump's tier depends on its own size, so lumps are never added together.
+        format!("id * (shape % {} >= {})", 2 * Shape::LUMP, Shape::LUMP),
+    ];
+    let labels =
+        LABELS.map(|(column, key)| if key.is_none_or(|key| query.keys.contains(&key)) { column } else { "''" });
+    // A constant in GROUP BY would be read as a column's position.
+    let groups = ["shape", &damaged]
+        .into_iter()
+        .chain(apart.iter().map(String::as_str))
+        .chain(labels)
+        .filter(|group| !matches!(*group, "0" | "''"));
+    let selected = ["shape".into(), damaged.clone(), "min(at_ms)".into(), "max(input_tokens)".into()]
+        .into_iter()
+        .chain(SUMS.map(|column| format!("sum({column})")));
+    format!(
+        "SELECT {}, {} FROM {table} WHERE {filter} GROUP BY {}",
+        selected.format(", "),
+        labels.join(", "),
+        groups.format(", ")
+    )
+}
+
+fn add(summary: &mut Summary, row: &[Value], query: &Query, damage: &HashMap<i64, Vec<Damage>>) {
+    let (Some(&[shape, run_key, at_ms, largest_input, calls, ref counts @ .., web_searches]), Some(labels)) =
+        (row.first_chunk::<12>(), row.last_chunk::<8>())
+    else {
+        return;
+    };
+    let [provider, model, service_tier, branch, id, agent, project, user] =
+        labels.map(|label| label.label().map(Name::from));
+    let (shape, at_ms, calls) =
+        (Shape(shape.number()), Some(at_ms.number()).filter(|&at_ms| at_ms != NO_TIME), calls.number());
+    let setting = Setting { provider, model, service_tier, branch };
+    let mut run = Run { id: id.unwrap_or_default(), agent: agent.unwrap_or_default(), project, user, ..Run::default() };
+    if shape.has(Shape::REFUSED) {
+        return summary.add_refusals(&run, &setting, at_ms, calls as u64);
+    }
+    let [input, output, read, write, reasoning, hour_write] =
+        std::array::from_fn(|field| (!shape.has(1 << field)).then(|| counts[field].number() as u64));
+    let tokens = Tokens {
+        provisional: shape.has(Shape::PROVISIONAL),
+        ..Tokens::from_counts([input, output, read, write, reasoning])
+    };
+    let mut call = Call {
+        failed: shape.has(Shape::FAILED),
+        hour_write,
+        web_searches: web_searches.number() as u32,
+        lump: Some(calls as u32),
+        typical_input: input.filter(|_| !shape.has(Shape::LUMP)).map(|_| largest_input.number() as u32),
+        ..Call::new("", setting.into(), at_ms, tokens)
+    };
+    query.assumptions.apply(&mut call);
+    run.damage = damage.get(&run_key.number()).cloned().unwrap_or_default();
+    run.threads.push(Thread {
+        subagent: shape.has(Shape::SUBAGENT).then(Name::default),
+        calls: vec![call],
+        ..Thread::default()
+    });
+    summary.add_calls(&run);
+}

@@ -1,0 +1,71 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use turnscope_core::rates::Rates;
+use turnscope_core::usage::Query;
+use turnscope_render::Render;
+use turnscope_render::pages::{self, Page};
+use turnscope_server::viewer;
+
+use super::report::Choice;
+use super::serve::bind;
+use super::usage::{Calls, Period};
+use crate::input::{Pricing, Reading};
+use crate::output::print;
+
+/// See your runs in a browser. It listens on this machine only, and a reload shows new calls
+#[derive(Args)]
+#[command(after_help = "Example:\n  turnscope view --rates list")]
+pub struct View {
+    /// Exports, logs or folders of them [default: the coding agents' own folders]
+    inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    ledger: super::sync::FromLedger,
+    /// A loopback address; port 0 takes a free one
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
+    listen: SocketAddr,
+    /// Only print the address
+    #[arg(long)]
+    no_open: bool,
+    #[command(flatten)]
+    period: Period,
+    #[command(flatten)]
+    pricing: Pricing,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl View {
+    pub fn run(self) -> Result<()> {
+        ensure!(
+            self.listen.ip().is_loopback(),
+            "`view` shows your logs, so it listens on loopback only, such as 127.0.0.1:5153"
+        );
+        let (query, rates) = (self.period.query(&[], self.reading.assuming.assumptions())?, self.pricing.load()?);
+        let calls = Calls::open(&self.inputs, &self.ledger, self.reading)?;
+        let listener = bind(&self.listen.to_string())?;
+        let address = format!("http://{}/", listener.local_addr()?);
+        print(format!("Your runs are at {address} (Ctrl-C stops)\n").as_bytes())?;
+        if !self.no_open {
+            // Without a browser, the address above is enough.
+            let _ = open::that_detached(&address);
+        }
+        let draw = move |run: Option<&str>| {
+            draw(&calls, run, &query, &rates).map_err(|error| Page::notice("Nothing to show", &format!("{error:#}")))
+        };
+        Ok(viewer::view(listener, Arc::new(draw))?)
+    }
+}
+
+fn draw(calls: &Calls, run: Option<&str>, query: &Query, rates: &Rates) -> Result<Page> {
+    match (calls, run) {
+        (Calls::Logs(sources, reading), Some(id)) => {
+            Ok(Choice { run: Some(id.into()), ..Choice::default() }.report(sources, reading, rates)?.0.page())
+        }
+        (Calls::Logs(..), None) => Ok(pages::usage(&calls.overview(query, rates)?.0, None, Some(&viewer::run_address))),
+        (Calls::Ledger(..), _) => Ok(pages::usage(&calls.overview(query, rates)?.0, None, None)),
+    }
+}
