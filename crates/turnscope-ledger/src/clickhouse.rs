@@ -161,30 +161,22 @@ impl Store for Server {
     }
 
     fn query(&self, sql: &str, take: &mut dyn FnMut(&[Value])) -> Result<()> {
-        for line in self
-            .post(format!("{sql} SETTINGS output_format_json_quote_64bit_integers = 0 FORMAT JSONCompact").as_bytes())?
-            .lines()
-        {
-            // Each row stands on a line of its own, so a long answer is never held whole.
+        // Each row stands on a line of its own, so a long answer is never held whole.
+        for line in self.post(format!("{sql} FORMAT JSONCompact").as_bytes())?.lines() {
             let line = line?;
             let row = line.trim().trim_end_matches(',');
-            if row.contains("DB::Exception") && !row.starts_with('[') {
-                return Err(self.refusal(row));
-            }
             if row.starts_with('[') && row.len() > 1 {
                 let values: Vec<serde_json::Value> =
                     serde_json::from_str(row).map_err(|_| self.refusal("with a row that is not JSON"))?;
-                take(
-                    &values
-                        .iter()
-                        .map(|value| {
-                            value.as_i64().map_or(Value::Text(value.as_str().unwrap_or_default()), Value::Number)
-                        })
-                        .collect_vec(),
-                );
+                let values = values.iter().map(|value| value.as_i64().map_or(Value::Text(value.as_str().unwrap_or_default()), Value::Number));
+                take(&values.collect_vec());
+            } else if row.contains("DB::Exception") {
+                return Err(self.refusal(row));
+            } else if row.starts_with("\"rows\":") {
+                return Ok(());
             }
         }
-        Ok(())
+        Err(self.refusal("with something other than a whole ClickHouse result; check the URL"))
     }
 
     fn write(&mut self, tables: [(&Table, Rows); 3]) -> Result<()> {

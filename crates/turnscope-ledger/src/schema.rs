@@ -10,8 +10,12 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
+    /// ClickHouse may put a 64-bit number in quotes.
     pub fn number(self) -> i64 {
-        if let Self::Number(number) = self { number } else { 0 }
+        match self {
+            Self::Number(number) => number,
+            Self::Text(text) => text.parse().unwrap_or_default(),
+        }
     }
 
     /// An unknown label is stored as empty text.

@@ -1,0 +1,65 @@
+//! The profile is a partition of the bill.
+
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use turnscope_core::Decimal;
+use turnscope_core::pricing::Tokens;
+use turnscope_core::rates::{Rates, Source};
+use turnscope_core::report::report;
+use turnscope_core::run::{Assumptions, Call, Context, Run, Setting, Thread, ToolResult, ToolUse};
+
+/// The first has a long-context tier, and the last has no price.
+const MODELS: [&str; 3] = ["claude-sonnet-4-5", "claude-haiku-4-5", "unheard-of"];
+
+prop_compose! {
+    fn call()(
+        parts in prop::array::uniform4(0..120_000u64),
+        known in prop::array::uniform4(prop::bool::weighted(0.9)),
+        model in prop::sample::select(&MODELS[..]),
+        results in prop::collection::vec(prop::option::of(0..9000u64), 0..4),
+        (after_compaction, provisional, hour) in (prop::bool::weighted(0.15), prop::bool::weighted(0.1), any::<bool>()),
+        (message_bytes, web_searches) in (0..500u64, 0..2u32),
+    ) -> Call {
+        let [fresh, read, write, output] = parts;
+        let tokens = Tokens {
+            input: known[0].then_some(fresh + read + write),
+            cache_read: known[1].then_some(read),
+            cache_write: known[2].then_some(write),
+            output: known[3].then_some(output / 20),
+            reasoning: None,
+            provisional,
+        };
+        let used = |bytes: Option<u64>| ToolUse {
+            target: Some(format!("file {}", bytes.unwrap_or(0) % 3).into()),
+            result: Some(ToolResult { bytes, hash: bytes, failed: false }),
+            ..ToolUse::new(["Read", "mcp__db__query"][bytes.unwrap_or(0) as usize % 2])
+        };
+        let context = Context { after_compaction, message_bytes, tools: results.into_iter().map(used).collect(), ..Context::default() };
+        let setting = Setting { provider: Some("anthropic".into()), model: Some(model.into()), ..Setting::default() };
+        Call {
+            context: Some(Box::new(context)),
+            hour_write: hour.then_some(write / 3),
+            web_searches,
+            ..Call::new("", Arc::new(setting), Some(1_760_000_000_000), tokens)
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn the_leaves_add_up_to_the_bill(threads in prop::collection::vec(prop::collection::vec(call(), 1..12), 1..4)) {
+        let thread = |(position, mut calls): (usize, Vec<Call>)| {
+            calls.iter_mut().enumerate().for_each(|(index, call)| call.id = format!("{position}-{index}").into());
+            Thread { id: position.to_string().into(), subagent: (position > 0).then(|| "helper".into()), calls }
+        };
+        let run = Run { id: "run".into(), agent: "agent".into(), threads: threads.into_iter().enumerate().map(thread).collect(), ..Run::default() };
+        let report = report(&run, &Rates::new(vec![Source::built_in()]).unwrap(), Assumptions::default(), Vec::new()).unwrap();
+        let (items, usage) = (&report.profile.items, &report.accounting.usage);
+        prop_assert_eq!(items.iter().map(|item| item.tokens).sum::<u64>(), usage.input_tokens.known + usage.output_tokens.known);
+        prop_assert_eq!(items.iter().filter_map(|item| item.cost.as_ref()).sum::<Decimal>(), report.accounting.cost.amount.known_subtotal.unwrap_or_default());
+    }
+}

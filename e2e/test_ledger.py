@@ -1,0 +1,238 @@
+"""One suite for both kinds of ledger. CLICKHOUSE_ROOT is a folder where Debian's server package is unpacked."""
+
+import itertools
+import json
+import os
+import random
+import resource
+import signal
+import socket
+import sqlite3
+import subprocess
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+from harness import claude_call, fetch, report, start, turnscope
+
+CONFIG = """<yandex><logger><level>fatal</level><console>1</console></logger><listen_host>127.0.0.1</listen_host>
+<http_port>{http}</http_port><tcp_port>{tcp}</tcp_port><path>{folder}/data/</path><timezone>UTC</timezone>
+<mark_cache_size>268435456</mark_cache_size><users_config>config.xml</users_config>
+<profiles><default/></profiles><quotas><default/></quotas><remote_servers><two>{shards}</two></remote_servers>
+<users><default><password/>{rights}</default><team><password>hunter2</password>{rights}</team></users></yandex>"""
+RIGHTS = "<networks><ip>127.0.0.1</ip></networks><profile>default</profile><quota>default</quota>"
+DATABASES = (f"ledger_{number}" for number in itertools.count())
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Node:
+    def __init__(self, folder, tcp, cluster):
+        self.folder, port = folder, free_port()
+        self.origin = f"http://127.0.0.1:{port}"
+        shards = "".join(f"<shard><replica><host>127.0.0.1</host><port>{p}</port></replica></shard>" for p in cluster)
+        (folder / "config.xml").write_text(CONFIG.format(http=port, tcp=tcp, folder=folder, shards=shards, rights=RIGHTS))
+        self.start()
+
+    def start(self):
+        root = Path(os.environ["CLICKHOUSE_ROOT"])
+        libraries = os.pathsep.join({str(path.parent) for path in root.rglob("*.so*")})
+        command = [root / "usr/sbin/clickhouse-server", "--config-file=config.xml"]
+        self.process = subprocess.Popen(command, cwd=self.folder, env={"LD_LIBRARY_PATH": libraries})
+        for _ in range(300):
+            try:
+                return fetch(self.origin, "/ping")
+            except OSError:
+                time.sleep(0.1)
+        pytest.fail("ClickHouse did not start")
+
+    def stop(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@pytest.fixture(scope="module")
+def nodes(tmp_path_factory):
+    if "CLICKHOUSE_ROOT" not in os.environ:
+        pytest.skip("CLICKHOUSE_ROOT is not set")
+    ports = [free_port(), free_port()]
+    started = [Node(tmp_path_factory.mktemp("node"), port, ports) for port in ports]
+    yield started
+    for node in started:
+        node.stop()
+
+
+@pytest.fixture(scope="module")
+def current_engine():
+    """chdb, behind as much of ClickHouse's HTTP interface as a ledger uses."""
+    from chdb.session import Session
+
+    session = Session()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            sql = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            try:
+                status, answer = 200, session.query(sql, "JSONCompact").bytes()
+            except RuntimeError as error:
+                status, answer = 500, str(error).encode()
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(answer)
+
+        def log_message(self, *_):
+            pass
+
+    server = HTTPServer(("127.0.0.1", 0), Handler)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    yield f"http://127.0.0.1:{server.server_port}"
+    server.shutdown()
+    session.close()
+
+
+def clustered(nodes):
+    database = next(DATABASES)
+    for node in nodes:
+        turnscope("sync", "--init", "--ledger", f"{node.origin}/{database}?cluster=two")
+    return f"{nodes[0].origin}/{database}?cluster=two"
+
+
+@pytest.fixture(params=["sqlite", "two shards", "chdb"])
+def new_ledger(request, tmp_path):
+    if request.param == "sqlite":
+        return lambda: tmp_path / next(DATABASES)
+    if request.param == "chdb":
+        return lambda: f"{request.getfixturevalue('current_engine')}/{next(DATABASES)}"
+    return lambda: clustered(request.getfixturevalue("nodes"))
+
+
+def figures(*arguments):
+    usage = report("usage", "--rates", "list", *arguments)
+    return usage["totals"], usage["groups"]
+
+
+def sync(ledger, *arguments, **options):
+    return turnscope("sync", *arguments, "--ledger", ledger, **options)
+
+
+def output_tokens(ledger):
+    return figures("--ledger", ledger)[0]["usage"]["output_tokens"]
+
+
+def test_a_ledger_gives_the_figures_of_the_logs(new_ledger, generated_logs):
+    ledger = new_ledger()
+    sync(ledger, generated_logs)
+    assert "Nothing is new" in sync(ledger, generated_logs).stdout
+    days = [group["key"]["day"] for group in figures(generated_logs)[1]]
+    for flags in (
+        ["--by", "day,model", "--timezone", "Asia/Kathmandu"],
+        ["--by", "week,project,branch", "--timezone", "America/New_York"],
+        ["--by", "month,agent,run", "--since", days[1], "--until", days[-2], "--timezone", "+13:45"],
+    ):
+        assert figures(*flags, "--ledger", ledger) == figures(generated_logs, *flags)
+    assert "logs" in turnscope("usage", "--by", "tool", "--ledger", ledger, code=2).stderr
+
+
+def test_each_call_counts_once_through_a_logs_life(new_ledger, tmp_path):
+    ledger, logs = new_ledger(), tmp_path / "logs"
+    logs.mkdir()
+    whole = claude_call(1, output=2, stop=None) + claude_call(1, output=50) + claude_call(2, output=7)
+    for text, known in ((whole.splitlines(True)[0], 2), (whole[:-9], 50), (whole, 57)):
+        (logs / "s.jsonl").write_text(text)
+        sync(ledger, logs, "--user", "first")
+        assert output_tokens(ledger)["known"] == known
+        assert figures("--ledger", ledger) == figures(logs)
+    (logs / "s.jsonl").write_text(claude_call(3, output=1000))
+    sync(ledger, logs, "--user", "first")
+    (logs / "s.jsonl").unlink()
+    (logs / "fork.jsonl").write_text(claude_call(2, output=7, session="fork") + claude_call(4, session="fork"))
+    time.sleep(0.3)
+    sync(ledger, logs, "--user", "second")
+    by_user = {group["key"]["user"]: group["model_calls"] for group in figures("--by", "user", "--ledger", ledger)[1]}
+    assert by_user == {"first": 3, "second": 1}
+    assert output_tokens(ledger)["total"] == 1067
+
+
+def test_odd_names_come_back_unchanged(new_ledger, tmp_path):
+    ledger, name = new_ledger(), "it's\t\"a\\b\" \\N\n`x`], [日本 DB::Exception"
+    (tmp_path / "s.jsonl").write_text(claude_call(1, model=name, cwd=name))
+    sync(ledger, tmp_path / "s.jsonl")
+    assert figures("--by", "model,project", "--ledger", ledger)[1][0]["key"] == {"model": name, "project": name}
+
+
+def test_the_next_sync_mends_a_killed_one(new_ledger, generated_logs, request):
+    if "chdb" in request.node.name:
+        pytest.skip("the stand-in server is not built for clients that vanish")
+    chance, expected = random.Random(1), figures(generated_logs)
+    began = time.monotonic()
+    sync(new_ledger(), generated_logs)
+    whole = time.monotonic() - began
+    for _ in range(25):
+        ledger = new_ledger()
+        for _ in range(4):
+            process = start("sync", generated_logs, "--ledger", ledger)
+            time.sleep(chance.uniform(0, whole * 0.8))
+            process.kill()
+            process.communicate()
+        sync(ledger, generated_logs)
+        assert figures("--ledger", ledger) == expected
+
+
+def test_two_syncs_at_once(new_ledger, generated_logs):
+    ledger = new_ledger()
+    processes = [start("sync", generated_logs, "--ledger", ledger) for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    assert figures("--ledger", ledger) == figures(generated_logs)
+
+
+def test_a_full_disk_is_an_error_that_loses_nothing(generated_logs, tmp_path):
+    def fill_the_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    ledger, log = tmp_path / "ledger.db", tmp_path / "s.jsonl"
+    log.write_text(claude_call(1))
+    sync(ledger, log)
+    assert ledger.stat().st_mode & 0o777 == 0o600
+    assert "disk" in sync(ledger, generated_logs, code=2, preexec_fn=fill_the_disk).stderr
+    assert figures("--ledger", ledger) == figures(log)
+    sync(ledger, generated_logs)
+    assert figures("--ledger", ledger) == figures(generated_logs, log)
+
+
+def test_a_stopped_shard_is_an_error_and_never_a_smaller_total(nodes, generated_logs):
+    ledger = clustered(nodes)
+    nodes[1].stop()
+    try:
+        assert "the server answered" in sync(ledger, generated_logs, code=2).stderr
+        assert turnscope("usage", "--ledger", ledger, code=2).stdout == ""
+    finally:
+        nodes[1].start()
+    sync(ledger, generated_logs)
+    assert figures("--ledger", ledger) == figures(generated_logs)
+
+
+def test_passwords_come_from_the_environment_and_are_never_printed(nodes):
+    ledger = nodes[0].origin.replace("//", "//team@") + "/private"
+    sync(ledger, "--init", env={"TURNSCOPE_LEDGER_PASSWORD": "hunter2"})
+    wrong = sync(ledger, "--init", env={"TURNSCOPE_LEDGER_PASSWORD": "hunter3"}, code=2)
+    inline = sync(ledger.replace("@", ":hunter2@"), "--init", code=2)
+    assert "hunter" not in wrong.stderr + inline.stderr
+
+
+def test_a_newer_format_is_refused_untouched(nodes, generated_logs, tmp_path):
+    file, server = tmp_path / "ledger.db", f"{nodes[0].origin}/newer"
+    for ledger in (file, server):
+        sync(ledger, "--init")
+    sqlite3.connect(file).execute("PRAGMA user_version = 2").connection.close()
+    fetch(nodes[0].origin, "/", "INSERT INTO newer.turnscope_format VALUES (2)")
+    before = file.read_bytes()
+    for ledger in (file, server):
+        assert "newer" in sync(ledger, generated_logs, code=2).stderr
+    assert file.read_bytes() == before
+    assert json.loads(fetch(nodes[0].origin, "/", "SELECT count() FROM newer.calls")[1]) == 0

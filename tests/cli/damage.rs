@@ -1,0 +1,109 @@
+//! Files as people save them, and as crashes leave them.
+
+use std::io::Write;
+
+use flate2::write::GzEncoder;
+use serde_json::{Value, json};
+
+use crate::{Home, Log, project_file};
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn saved_in_other_ways(text: &str) -> Vec<Vec<u8>> {
+    let marked = format!("\u{feff}{}", text.replace('\n', "\r\n\r\n"));
+    vec![marked.encode_utf16().flat_map(u16::to_le_bytes).collect(), marked.into_bytes(), gzip(text.as_bytes())]
+}
+
+fn with_floats(value: &mut Value) {
+    match value {
+        Value::Number(number) if number.as_u64().is_some_and(|count| count < 1 << 50) => *value = json!(number.as_f64()),
+        Value::Array(values) => values.iter_mut().for_each(with_floats),
+        Value::Object(fields) => fields.values_mut().for_each(with_floats),
+        _ => {}
+    }
+}
+
+#[test]
+fn every_way_of_saving_gives_the_clean_result() {
+    let home = Home::new();
+    for (command, name) in [
+        ("usage", "examples/session.jsonl"),
+        ("usage", "tests/fixtures/logs/codex.jsonl"),
+        ("usage", "examples/traces/baseline.otlp.json"),
+        ("analyze", "examples/service/trace.json"),
+        ("account", "examples/service/events.json"),
+        ("compare", "examples/service/within-budget.json"),
+        ("study compare", "examples/service/study.json"),
+    ] {
+        let (text, clean) = (project_file(name), home.json(&format!("{command} @/{name}")));
+        let rewrite = |value: serde_json::Result<Value>| {
+            let mut value = value.unwrap();
+            with_floats(&mut value);
+            format!("{value}\n").replace("\":", "\" : ").replace("\\\" : ", "\\\":")
+        };
+        let rewritten: String = serde_json::Deserializer::from_str(&text).into_iter().map(rewrite).collect();
+        for (way, bytes) in saved_in_other_ways(&text).into_iter().chain([rewritten.into()]).enumerate() {
+            home.write("input", bytes);
+            assert_eq!(home.json(&format!("{command} input")), clean, "{name}, way {way}");
+        }
+        let piped = home.command(&format!("{command} - --json")).stdin(std::fs::File::open(home.0.path().join("input")).unwrap()).output();
+        assert_eq!(serde_json::from_slice::<Value>(&piped.unwrap().stdout).unwrap(), clean, "{name}, piped");
+    }
+}
+
+#[test]
+fn a_spreadsheets_table_gives_the_clean_study() {
+    let (home, import) = (Home::new(), "study import t.csv --objective cost --currency EUR --baseline a --candidate b");
+    home.write("t.csv", "arm,task,outcome,cost\na,x,1,1.25\nb,x,0,\n");
+    let clean = home.run(import);
+    for bytes in saved_in_other_ways("Results;;;\nARM;Task;Outcome;Cost\na;x;Pass;1,25\nb;x;FALSE;\n") {
+        home.write("t.csv", bytes);
+        assert_eq!(home.run(import), clean);
+    }
+}
+
+#[test]
+fn a_cut_line_makes_the_total_a_lower_bound_and_is_named() {
+    let (home, log) = (Home::new(), Log::new().call(0, 10, None).call(10, 10, None).text.clone());
+    home.write("s.jsonl", &log[..log.len() - 30]);
+    let usage = home.json("usage s.jsonl --rates list");
+    assert_eq!((&usage["totals"]["model_calls"], &usage["totals"]["cost"]["total"]), (&json!(1), &Value::Null));
+    assert_eq!(usage["diagnostics"][0]["line"], 2);
+    assert!(home.run("usage s.jsonl --rates list").contains("least"));
+}
+
+#[test]
+fn damage_beside_the_counts_loses_no_call() {
+    let (home, log) = (Home::new(), Log::new().call(0, 10, Some("BROKEN")).call(10, 10, Some("ODD")).text.clone());
+    let (before, after) = log.split_once("BROKEN").unwrap();
+    let long = format!("{{\"type\":\"from-the-future\",\"data\":\"{}\"}}\n", "x".repeat(9 << 20));
+    home.write("s.jsonl", [before.as_bytes(), b"\xff\\ud800", after.replace("\"ODD\"", "[1e999]").as_bytes(), long.as_bytes()].concat());
+    assert_eq!(home.json("usage s.jsonl")["totals"]["usage"]["output_tokens"]["total"], 200);
+    assert_eq!(home.json("report s.jsonl")["accounting"]["usage"]["output_tokens"]["total"], 200);
+}
+
+#[test]
+fn bad_input_is_named_and_leaves_the_output_as_it_was() {
+    let home = Home::new();
+    home.write("out.json", "kept");
+    for content in ["", "not a log", &"[".repeat(100_000), r#"{"version":1,"turns":[{"id":"a","input_tokens":1e30,"output_tokens":0}]}"#] {
+        home.write("bad.json", content);
+        assert!(home.exits(2, "analyze bad.json --output out.json").contains("bad.json"));
+    }
+    assert_eq!(home.read("out.json"), "kept");
+    assert!(home.exits(2, "usage").contains(".claude"));
+}
+
+#[test]
+fn text_from_a_log_is_no_formula_and_no_escape_sequence() {
+    let (home, mut log) = (Home::new(), Log::new());
+    log.model = "=cmd()\u{1b}[2J";
+    home.write("s.jsonl", &log.call(0, 10, Some("\u{1b}]0;x\u{7}")).call(10, 9000, None).text);
+    let printed = home.run("usage s.jsonl --by model --output u.csv") + &home.run("report s.jsonl --full");
+    assert!(!printed.contains(['\u{1b}', '\u{7}']));
+    assert!(home.read("u.csv").contains("'=cmd()"));
+}

@@ -1,0 +1,71 @@
+//! Planted waste. The example rates are $3 fresh, $0.30 read, $3.75 written and $15 of output, by the million.
+
+use serde_json::{Value, json};
+
+use crate::{Home, Log, project_file};
+
+fn report(log: &Log) -> Value {
+    let home = Home::new();
+    home.write(".claude/projects/shop/s.jsonl", &log.text);
+    home.json("report --rates @/examples/rates.json")
+}
+
+#[test]
+fn a_large_read_costs_its_write_and_every_later_read() {
+    let report = report(Log::new().call(0, 10_000, Some("big.lock")).call(10_000, 40_100, None).call(50_100, 100, None).call(50_200, 100, None));
+    let items = report["profile"]["items"].as_array().unwrap();
+    let read = items.iter().find(|item| item["path"].to_string().contains("big.lock")).unwrap();
+    // 40,000 × (3.75 + 2 × 0.30)
+    assert_eq!((&read["tokens"], &read["cost"], &read["basis"]), (&json!(120_000), &json!(0.174), &json!("derived")));
+    assert_eq!(report["findings"][0]["kind"], "oversized_result");
+    assert!(report["experiments"][0]["change"].as_str().unwrap().contains("big.lock"));
+}
+
+#[test]
+fn each_miss_has_its_cause_and_its_extra_cost() {
+    let miss = |pause: i64, model| {
+        let mut log = Log::new();
+        log.call(0, 20_000, None).second += pause;
+        log.model = model;
+        report(log.call(0, 20_100, None))["cache_misses"][0].take()
+    };
+    let expired = miss(600, "claude-sonnet-4-5");
+    // 20,000 × (3.75 − 0.30)
+    assert_eq!((&expired["cause"], &expired["missed_tokens"], &expired["extra_cost"]), (&json!("expired"), &json!(20_000), &json!(0.069)));
+    assert_eq!(miss(0, "claude-sonnet-4-5")["cause"], "prefix_changed");
+    let switched = miss(0, "unpriced");
+    assert_eq!((&switched["cause"], &switched["extra_cost"]), (&json!("model_changed"), &Value::Null));
+}
+
+#[test]
+fn a_clean_run_raises_no_alarm() {
+    let report = report(Log::new().call(0, 9000, Some("a")).call(9000, 300, Some("b")).call(9300, 300, None));
+    for list in ["cache_misses", "findings", "experiments"] {
+        assert_eq!(report[list], json!([]), "{list}");
+    }
+}
+
+#[test]
+fn every_command_gives_the_same_bill() {
+    let (home, input) = (Home::new(), "@/examples/session.jsonl --rates list");
+    let bill = home.json(&format!("account {input}"))["cost"]["total"].take();
+    let server = home.serve("");
+    assert_eq!(home.json(&format!("account {input} --server http://{}", server.address))["cost"]["total"], bill);
+    assert_eq!(home.json(&format!("report {input}"))["accounting"]["cost"]["total"], bill);
+    for keys in ["day", "model,tool"] {
+        assert_eq!(home.json(&format!("usage {input} --by {keys}"))["totals"]["cost"]["total"], bill);
+    }
+}
+
+#[test]
+fn no_price_is_assumed() {
+    assert_eq!(Home::new().json("usage @/examples/session.jsonl")["totals"]["cost"]["total"], Value::Null);
+}
+
+#[test]
+fn the_readme_shows_the_real_output() {
+    let (printed, readme) = (Home::new().run("report @/examples/session.jsonl --rates list"), project_file("README.md"));
+    let shown = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
+    assert!(shown.lines().count() > 20);
+    shown.lines().for_each(|line| assert!(printed.contains(line), "{line}"));
+}

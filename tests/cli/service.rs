@@ -1,0 +1,102 @@
+//! Admission and patience, over plain sockets.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use serde_json::json;
+
+use crate::{Home, Server, project_file};
+
+const ANALYZE: &str = "POST /api/v1/analyze HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Type: application/json\r\n";
+
+fn send(server: &Server, text: &str) -> TcpStream {
+    let mut stream = TcpStream::connect(&server.address).unwrap();
+    stream.write_all(text.as_bytes()).unwrap();
+    stream
+}
+
+fn post(body: &str) -> String {
+    format!("{ANALYZE}Content-Length: {}\r\n\r\n{body}", body.len())
+}
+
+fn reply(mut stream: TcpStream) -> String {
+    let mut text = String::new();
+    stream.read_to_string(&mut text).unwrap();
+    text
+}
+
+fn analyze(server: &Server) -> String {
+    reply(send(server, &post(&project_file("examples/service/trace.json"))))
+}
+
+#[track_caller]
+fn assert_refusal(reply: &str, status: u16) {
+    assert!(reply.starts_with(&format!("HTTP/1.1 {status}")) && reply.contains(r#"{"error":{"code":"#), "{reply}");
+}
+
+#[test]
+fn an_unread_reply_holds_its_place_until_patience_runs_out() {
+    let server = Home::new().serve("--max-concurrent 1");
+    // Each of these blocks is named in the report, which makes it larger than a socket's buffers.
+    let block = |index| json!({"id": format!("{index:0>120}"), "kind": "tool_result", "tokens": 1, "content": format!("{index}")});
+    let turn = |turn: usize| json!({"id": format!("{turn:0>120}"), "input_tokens": 999, "output_tokens": 1, "blocks": (0..100).map(|n| block(turn / 2 * 100 + n)).collect::<Vec<_>>()});
+    let mut stalled = send(&server, &post(&json!({"version": 1, "turns": (0..100).map(turn).collect::<Vec<_>>()}).to_string()));
+    let mut status = [0; 12];
+    stalled.read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 200");
+
+    let busy = analyze(&server);
+    assert_refusal(&busy, 429);
+    assert!(busy.contains("retry-after: 1\r\n"));
+    // The client waits as it is told to, and gets in once the stalled reader is dropped.
+    Home::new().run(&format!("analyze @/examples/service/trace.json --server http://{}", server.address));
+}
+
+#[test]
+fn slow_senders_starve_nobody_and_time_out() {
+    let server = Home::new().serve("--max-concurrent 1");
+    let (slow_body, slow_head) = (send(&server, &format!("{ANALYZE}Content-Length: 99\r\n\r\n{{")), send(&server, ANALYZE));
+    assert!(analyze(&server).starts_with("HTTP/1.1 200"));
+    assert_refusal(&reply(slow_body), 400);
+    assert!(!reply(slow_head).contains("200"));
+}
+
+#[test]
+fn sixty_four_clients_are_served_at_once() {
+    let server = Home::new().serve("");
+    std::thread::scope(|scope| {
+        for _ in 0..64 {
+            scope.spawn(|| (0..5).for_each(|_| assert!(analyze(&server).starts_with("HTTP/1.1 200"))));
+        }
+    });
+}
+
+#[test]
+fn every_refusal_has_the_one_shape() {
+    let (server, large) = (Home::new().serve(""), " ".repeat(6 << 20));
+    let get = |path| format!("GET {path} HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n");
+    for (request, status) in [
+        (post(&large), 413),
+        (format!("{ANALYZE}Transfer-Encoding: chunked\r\n\r\n{:x}\r\n{large}\r\n0\r\n\r\n", large.len()), 413),
+        (post("{"), 400),
+        (post("{}"), 422),
+        (get("/nowhere"), 404),
+        (get("/api/v1/analyze"), 405),
+    ] {
+        assert_refusal(&reply(send(&server, &request)), status);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn sigterm_lets_a_request_finish() {
+    let (mut server, request) = (Home::new().serve(""), post(&project_file("examples/service/trace.json")));
+    let (first, rest) = request.split_at(request.len() - 10);
+    let mut stream = send(&server, first);
+    // Connections are taken in order, so the first is under way once this is answered.
+    analyze(&server);
+    rustix::process::kill_process(rustix::process::Pid::from_child(&server.process), rustix::process::Signal::TERM).unwrap();
+    stream.write_all(rest.as_bytes()).unwrap();
+    assert!(reply(stream).starts_with("HTTP/1.1 200"));
+    assert!(server.process.wait().unwrap().success());
+}
