@@ -37,7 +37,7 @@ OUTCOMES = ("passed", "failed", "unknown")
 EXIT_CODES = {"within_budget": 0, "regression": 1, "insufficient_evidence": 2}
 ASSUMPTION_MARKS = ("+missing-cache-zero", "+failed-calls-unbilled")
 USE_THE_BINARY = "the turnscope binary reads this: `turnscope normalize`"
-ATTEMPTS = 8
+ATTEMPTS = 15
 LONGEST_WAIT_SECONDS = 60
 
 

@@ -89,7 +89,16 @@ def test_a_recorded_study_from_init_to_verdict(python, service, tmp_path):
 
 
 def test_the_binary_and_the_client_declare_the_same_study(python, tmp_path):
-    flags = ["--task-text", "é=Fix “it”", "--trials", 2, "--intervention", "Shorter – prompt", "--max-regression-pct", 2.5]
+    flags = [
+        "--task-text",
+        "é=Fix “it”",
+        "--trials",
+        2,
+        "--intervention",
+        "Shorter – prompt",
+        "--max-regression-pct",
+        2.5,
+    ]
     python("evidence.py study-init one", *flags)
     turnscope("study", "init", "two", *flags)
     one, two = (json.loads((tmp_path / name / "manifest.json").read_text()) for name in ("one", "two"))

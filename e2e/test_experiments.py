@@ -58,7 +58,9 @@ def test_record_takes_an_unmodified_sdks_export(protocol, tmp_path):
 
 def test_record_passes_on_exit_codes_and_signals(tmp_path):
     turnscope("record", "--", "sh", "-c", "exit 7", code=7, cwd=tmp_path)
-    process = start("record", "--", "sh", "-c", "trap 'exit 9' TERM; touch ready; while :; do sleep .1; done", cwd=tmp_path)
+    process = start(
+        "record", "--", "sh", "-c", "trap 'exit 9' TERM; touch ready; while :; do sleep .1; done", cwd=tmp_path
+    )
     wait_for(tmp_path / "ready")
     process.terminate()
     assert process.wait(20) == 9

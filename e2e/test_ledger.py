@@ -36,7 +36,9 @@ class Node:
         self.folder, port = folder, free_port()
         self.origin = f"http://127.0.0.1:{port}"
         shards = "".join(f"<shard><replica><host>127.0.0.1</host><port>{p}</port></replica></shard>" for p in cluster)
-        (folder / "config.xml").write_text(CONFIG.format(http=port, tcp=tcp, folder=folder, shards=shards, rights=RIGHTS))
+        (folder / "config.xml").write_text(
+            CONFIG.format(http=port, tcp=tcp, folder=folder, shards=shards, rights=RIGHTS)
+        )
         self.start()
 
     def start(self):
@@ -159,7 +161,7 @@ def test_each_call_counts_once_through_a_logs_life(new_ledger, tmp_path):
 
 
 def test_odd_names_come_back_unchanged(new_ledger, tmp_path):
-    ledger, name = new_ledger(), "it's\t\"a\\b\" \\N\n`x`], [日本 DB::Exception"
+    ledger, name = new_ledger(), 'it\'s\t"a\\b" \\N\n`x`], [日本 DB::Exception'
     (tmp_path / "s.jsonl").write_text(claude_call(1, model=name, cwd=name))
     sync(ledger, tmp_path / "s.jsonl")
     assert figures("--by", "model,project", "--ledger", ledger)[1][0]["key"] == {"model": name, "project": name}

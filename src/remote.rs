@@ -7,7 +7,8 @@ use clap::Args;
 use serde::Deserialize;
 use turnscope_core::request::{Invalid, Operation};
 
-const ATTEMPTS: u32 = 8;
+/// Enough to outlast a stalled client, which the service drops after ten seconds.
+const ATTEMPTS: u32 = 15;
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Args)]

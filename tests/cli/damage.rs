@@ -20,7 +20,9 @@ fn saved_in_other_ways(text: &str) -> Vec<Vec<u8>> {
 
 fn with_floats(value: &mut Value) {
     match value {
-        Value::Number(number) if number.as_u64().is_some_and(|count| count < 1 << 50) => *value = json!(number.as_f64()),
+        Value::Number(number) if number.as_u64().is_some_and(|count| count < 1 << 50) => {
+            *value = json!(number.as_f64())
+        }
         Value::Array(values) => values.iter_mut().for_each(with_floats),
         Value::Object(fields) => fields.values_mut().for_each(with_floats),
         _ => {}
@@ -50,7 +52,10 @@ fn every_way_of_saving_gives_the_clean_result() {
             home.write("input", bytes);
             assert_eq!(home.json(&format!("{command} input")), clean, "{name}, way {way}");
         }
-        let piped = home.command(&format!("{command} - --json")).stdin(std::fs::File::open(home.0.path().join("input")).unwrap()).output();
+        let piped = home
+            .command(&format!("{command} - --json"))
+            .stdin(std::fs::File::open(home.0.path().join("input")).unwrap())
+            .output();
         assert_eq!(serde_json::from_slice::<Value>(&piped.unwrap().stdout).unwrap(), clean, "{name}, piped");
     }
 }
@@ -67,9 +72,16 @@ fn a_spreadsheets_table_gives_the_clean_study() {
 }
 
 #[test]
-fn a_cut_line_makes_the_total_a_lower_bound_and_is_named() {
+fn a_cut_line_is_named_and_spoils_the_total_unless_it_is_still_being_written() {
     let (home, log) = (Home::new(), Log::new().call(0, 10, None).call(10, 10, None).text.clone());
-    home.write("s.jsonl", &log[..log.len() - 30]);
+    let cut = &log[..log.len() - 30];
+    home.write("s.jsonl", cut);
+    let growing = home.json("usage s.jsonl");
+    assert_eq!(
+        (&growing["totals"]["usage"]["output_tokens"]["total"], &growing["diagnostics"][0]["line"]),
+        (&json!(100), &json!(2))
+    );
+    home.write("s.jsonl", format!("{cut}\n"));
     let usage = home.json("usage s.jsonl --rates list");
     assert_eq!((&usage["totals"]["model_calls"], &usage["totals"]["cost"]["total"]), (&json!(1), &Value::Null));
     assert_eq!(usage["diagnostics"][0]["line"], 2);
@@ -81,7 +93,10 @@ fn damage_beside_the_counts_loses_no_call() {
     let (home, log) = (Home::new(), Log::new().call(0, 10, Some("BROKEN")).call(10, 10, Some("ODD")).text.clone());
     let (before, after) = log.split_once("BROKEN").unwrap();
     let long = format!("{{\"type\":\"from-the-future\",\"data\":\"{}\"}}\n", "x".repeat(9 << 20));
-    home.write("s.jsonl", [before.as_bytes(), b"\xff\\ud800", after.replace("\"ODD\"", "[1e999]").as_bytes(), long.as_bytes()].concat());
+    home.write(
+        "s.jsonl",
+        [before.as_bytes(), b"\xff\\ud800", after.replace("\"ODD\"", "[1e999]").as_bytes(), long.as_bytes()].concat(),
+    );
     assert_eq!(home.json("usage s.jsonl")["totals"]["usage"]["output_tokens"]["total"], 200);
     assert_eq!(home.json("report s.jsonl")["accounting"]["usage"]["output_tokens"]["total"], 200);
 }
@@ -90,7 +105,12 @@ fn damage_beside_the_counts_loses_no_call() {
 fn bad_input_is_named_and_leaves_the_output_as_it_was() {
     let home = Home::new();
     home.write("out.json", "kept");
-    for content in ["", "not a log", &"[".repeat(100_000), r#"{"version":1,"turns":[{"id":"a","input_tokens":1e30,"output_tokens":0}]}"#] {
+    for content in [
+        "",
+        "not a log",
+        &"[".repeat(100_000),
+        r#"{"version":1,"turns":[{"id":"a","input_tokens":1e30,"output_tokens":0}]}"#,
+    ] {
         home.write("bad.json", content);
         assert!(home.exits(2, "analyze bad.json --output out.json").contains("bad.json"));
     }

@@ -63,7 +63,8 @@ impl Home {
     }
 
     fn serve(&self, flags: &str) -> Server {
-        let mut process = self.command(&format!("serve --listen 127.0.0.1:0 {flags}")).stderr(Stdio::piped()).spawn().unwrap();
+        let mut process =
+            self.command(&format!("serve --listen 127.0.0.1:0 {flags}")).stderr(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(process.stderr.as_mut().unwrap()).lines().next().unwrap().unwrap();
         Server { address: line.split_once("http://").unwrap().1.into(), process }
     }
@@ -109,13 +110,20 @@ impl Log {
     fn call(&mut self, read: u64, write: u64, file: Option<&str>) -> &mut Self {
         self.calls += 1;
         let id = format!("msg_{}", self.calls);
-        let content = Vec::from_iter(file.map(|file| json!({"type": "tool_use", "id": id, "name": "Read", "input": {"file_path": file}})));
+        let content = Vec::from_iter(
+            file.map(|file| json!({"type": "tool_use", "id": id, "name": "Read", "input": {"file_path": file}})),
+        );
         let usage = json!({"input_tokens": 0, "output_tokens": 100, "cache_read_input_tokens": read,
                            "cache_creation_input_tokens": write,
                            "cache_creation": {"ephemeral_5m_input_tokens": write, "ephemeral_1h_input_tokens": 0}});
-        self.line("assistant", json!({"id": id, "model": self.model, "stop_reason": "end_turn", "content": content, "usage": usage}));
+        self.line(
+            "assistant",
+            json!({"id": id, "model": self.model, "stop_reason": "end_turn", "content": content, "usage": usage}),
+        );
         match file {
-            Some(file) => self.line("user", json!({"content": [{"type": "tool_result", "tool_use_id": id, "content": file}]})),
+            Some(file) => {
+                self.line("user", json!({"content": [{"type": "tool_result", "tool_use_id": id, "content": file}]}))
+            }
             None => self,
         }
     }

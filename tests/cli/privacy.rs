@@ -8,22 +8,29 @@ use crate::{Home, project_file};
 
 const SECRET: &str = "hunter2";
 /// Fields that give a record its structure, and the labels that docs/sources.md lists.
-const KEPT: &str = "type subtype role key kind code name model modelId model_id model_name provider model_provider service_tier \
+const KEPT: &str = "type subtype role key kind code name model modelId model_id model_name provider model_provider service_tier speed \
     stop_reason timestamp startTime lastUpdated id uuid sessionId session_id requestId traceId spanId parentSpanId \
     startTimeUnixNano endTimeUnixNano intValue status schema_version trajectory_format source";
 /// A ledger keeps these two as well.
 const PLACES: &str = "cwd gitBranch branch projectHash";
-const LABEL_ATTRIBUTES: [&str; 8] = ["model", "provider", "system", "operation.name", "service.name", "tool.name", "response.id", "conversation.id"];
+const LABEL_ATTRIBUTES: [&str; 8] =
+    ["model", "provider", "system", "operation.name", "service.name", "tool.name", "response.id", "conversation.id"];
 
 fn plant(value: &mut Value, kept: &str) {
     match value {
-        Value::String(text) => *text = text.replace(' ', &format!(" {SECRET} ")) + if text.starts_with(['[', '{']) { "" } else { SECRET },
+        Value::String(text) => {
+            *text = text.replace(' ', &format!(" {SECRET} ")) + if text.starts_with(['[', '{']) { "" } else { SECRET }
+        }
         Value::Array(values) => values.iter_mut().for_each(|value| plant(value, kept)),
         Value::Object(fields) => {
             let attribute = fields.get("key").and_then(Value::as_str).unwrap_or_default();
             if !LABEL_ATTRIBUTES.iter().any(|label| attribute.ends_with(label)) {
-                let is_kept = |name: &str, value: &Value| value.is_string() && kept.split_whitespace().any(|label| label == name);
-                fields.iter_mut().filter(|(name, value)| !is_kept(name, value)).for_each(|(_, value)| plant(value, kept));
+                let is_kept =
+                    |name: &str, value: &Value| value.is_string() && kept.split_whitespace().any(|label| label == name);
+                fields
+                    .iter_mut()
+                    .filter(|(name, value)| !is_kept(name, value))
+                    .for_each(|(_, value)| plant(value, kept));
             }
         }
         _ => {}
@@ -46,7 +53,8 @@ fn no_secret_leaves_in_a_request_a_ledger_or_a_redacted_report() {
     let home = Home::new();
     let mut server = home.serve("");
     let logs = ["claude", "codex", "gemini"].map(|agent| format!("tests/fixtures/logs/{agent}.jsonl"));
-    let others = ["examples/session.jsonl", "examples/traces/baseline.otlp.json", "examples/traces/candidate.otlp.json"];
+    let others =
+        ["examples/session.jsonl", "examples/traces/baseline.otlp.json", "examples/traces/candidate.otlp.json"];
     for name in logs.iter().map(String::as_str).chain(others) {
         home.write("input", planted(name, KEPT));
         assert!(home.read("input").matches(SECRET).count() > 5, "{name}");
@@ -57,7 +65,7 @@ fn no_secret_leaves_in_a_request_a_ledger_or_a_redacted_report() {
             "report input --all --redact --json",
             "report input --all --redact --full --rates list --output page.html",
         ] {
-            assert!(!home.run(line).contains(SECRET), "{name}: {line}");
+            assert_eq!(home.run(line).lines().find(|printed| printed.contains(SECRET)), None, "{name}: {line}");
         }
         assert!(!home.read("page.html").contains(SECRET), "{name}");
         home.write("input", planted(name, &format!("{KEPT} {PLACES}")));

@@ -12,7 +12,13 @@ fn report(log: &Log) -> Value {
 
 #[test]
 fn a_large_read_costs_its_write_and_every_later_read() {
-    let report = report(Log::new().call(0, 10_000, Some("big.lock")).call(10_000, 40_100, None).call(50_100, 100, None).call(50_200, 100, None));
+    let report = report(
+        Log::new()
+            .call(0, 10_000, Some("big.lock"))
+            .call(10_000, 40_100, None)
+            .call(50_100, 100, None)
+            .call(50_200, 100, None),
+    );
     let items = report["profile"]["items"].as_array().unwrap();
     let read = items.iter().find(|item| item["path"].to_string().contains("big.lock")).unwrap();
     // 40,000 × (3.75 + 2 × 0.30)
@@ -31,10 +37,37 @@ fn each_miss_has_its_cause_and_its_extra_cost() {
     };
     let expired = miss(600, "claude-sonnet-4-5");
     // 20,000 × (3.75 − 0.30)
-    assert_eq!((&expired["cause"], &expired["missed_tokens"], &expired["extra_cost"]), (&json!("expired"), &json!(20_000), &json!(0.069)));
-    assert_eq!(miss(0, "claude-sonnet-4-5")["cause"], "prefix_changed");
+    assert_eq!(
+        (&expired["cause"], &expired["missed_tokens"], &expired["extra_cost"]),
+        (&json!("expired"), &json!(20_000), &json!(0.069))
+    );
+    assert_eq!(miss(0, "claude-sonnet-4-5")["cause"], "unexplained");
     let switched = miss(0, "unpriced");
     assert_eq!((&switched["cause"], &switched["extra_cost"]), (&json!("model_changed"), &Value::Null));
+}
+
+#[test]
+fn a_changed_prefix_is_named_by_its_region_and_the_providers_reason_comes_first() {
+    let mut log = Log::new();
+    for (request, system) in [("r1", "It is Monday."), ("r2", "It is Tuesday.")] {
+        log.text += &format!(
+            "{}\n",
+            json!({"type": "api-request-shape", "sessionId": "s", "shapeHash": request, "shape": {"system": system}})
+        );
+        log.text +=
+            &format!("{}\n", json!({"type": "api-request", "sessionId": "s", "id": request, "shapeHash": request}));
+        log.call(0, 20_000, None);
+        log.text.truncate(log.text.len() - "}\n".len());
+        log.text += &format!(",\"requestRef\":\"{request}\"}}\n");
+    }
+    let miss = report(&log)["cache_misses"][0].take();
+    assert_eq!(
+        (&miss["cause"], &miss["changed_region"], &miss["extra_cost"]),
+        (&json!("prefix_changed"), &json!("system prompt"), &json!(0.069))
+    );
+    log.text =
+        log.text.replace("\"usage\"", r#""diagnostics":{"cache_miss_reason":{"type":"system_changed"}},"usage""#);
+    assert_eq!(report(&log)["cache_misses"][0]["cause"], "system_changed");
 }
 
 #[test]
@@ -64,7 +97,8 @@ fn no_price_is_assumed() {
 
 #[test]
 fn the_readme_shows_the_real_output() {
-    let (printed, readme) = (Home::new().run("report @/examples/session.jsonl --rates list"), project_file("README.md"));
+    let (printed, readme) =
+        (Home::new().run("report @/examples/session.jsonl --rates list"), project_file("README.md"));
     let shown = readme.split("```text\n").nth(1).unwrap().split("```").next().unwrap();
     assert!(shown.lines().count() > 20);
     shown.lines().for_each(|line| assert!(printed.contains(line), "{line}"));

@@ -3,11 +3,10 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
-use serde_json::json;
-
 use crate::{Home, Server, project_file};
 
-const ANALYZE: &str = "POST /api/v1/analyze HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Type: application/json\r\n";
+const ANALYZE: &str =
+    "POST /api/v1/analyze HTTP/1.1\r\nHost: x\r\nConnection: close\r\nContent-Type: application/json\r\n";
 
 fn send(server: &Server, text: &str) -> TcpStream {
     let mut stream = TcpStream::connect(&server.address).unwrap();
@@ -37,13 +36,17 @@ fn assert_refusal(reply: &str, status: u16) {
 #[test]
 fn an_unread_reply_holds_its_place_until_patience_runs_out() {
     let server = Home::new().serve("--max-concurrent 1");
-    // Each of these blocks is named in the report, which makes it larger than a socket's buffers.
-    let block = |index| json!({"id": format!("{index:0>120}"), "kind": "tool_result", "tokens": 1, "content": format!("{index}")});
-    let turn = |turn: usize| json!({"id": format!("{turn:0>120}"), "input_tokens": 999, "output_tokens": 1, "blocks": (0..100).map(|n| block(turn / 2 * 100 + n)).collect::<Vec<_>>()});
-    let mut stalled = send(&server, &post(&json!({"version": 1, "turns": (0..100).map(turn).collect::<Vec<_>>()}).to_string()));
-    let mut status = [0; 12];
-    stalled.read_exact(&mut status).unwrap();
-    assert_eq!(&status, b"HTTP/1.1 200");
+    // It asks again and again and never reads, so the socket's buffers fill and a reply is left waiting.
+    let (mut stalled, request) =
+        (send(&server, ""), post(&project_file("examples/service/trace.json")).replace("close", "keep-alive"));
+    std::thread::spawn(move || while stalled.write_all(request.as_bytes()).is_ok() {});
+    let stays_busy = || {
+        (0..20).all(|_| {
+            std::thread::sleep(std::time::Duration::from_millis(50));
+            analyze(&server).starts_with("HTTP/1.1 429")
+        })
+    };
+    assert!((0..500).any(|_| stays_busy()));
 
     let busy = analyze(&server);
     assert_refusal(&busy, 429);
@@ -55,7 +58,8 @@ fn an_unread_reply_holds_its_place_until_patience_runs_out() {
 #[test]
 fn slow_senders_starve_nobody_and_time_out() {
     let server = Home::new().serve("--max-concurrent 1");
-    let (slow_body, slow_head) = (send(&server, &format!("{ANALYZE}Content-Length: 99\r\n\r\n{{")), send(&server, ANALYZE));
+    let (slow_body, slow_head) =
+        (send(&server, &format!("{ANALYZE}Content-Length: 99\r\n\r\n{{")), send(&server, ANALYZE));
     assert!(analyze(&server).starts_with("HTTP/1.1 200"));
     assert_refusal(&reply(slow_body), 400);
     assert!(!reply(slow_head).contains("200"));
@@ -95,7 +99,8 @@ fn sigterm_lets_a_request_finish() {
     let mut stream = send(&server, first);
     // Connections are taken in order, so the first is under way once this is answered.
     analyze(&server);
-    rustix::process::kill_process(rustix::process::Pid::from_child(&server.process), rustix::process::Signal::TERM).unwrap();
+    rustix::process::kill_process(rustix::process::Pid::from_child(&server.process), rustix::process::Signal::TERM)
+        .unwrap();
     stream.write_all(rest.as_bytes()).unwrap();
     assert!(reply(stream).starts_with("HTTP/1.1 200"));
     assert!(server.process.wait().unwrap().success());

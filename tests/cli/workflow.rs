@@ -35,9 +35,11 @@ fn the_published_examples_give_their_verdicts() {
 fn parallel_writers_lose_no_record_and_overwrite_none() {
     let home = Home::new();
     home.run(INIT);
-    let record = |trial, status| format!("study record s --config baseline --task-id a --trial-id {trial} --status {status}");
+    let record =
+        |trial, status| format!("study record s --config baseline --task-id a --trial-id {trial} --status {status}");
     let writers = (1..=8).flat_map(|trial| ["failed", "timeout"].map(|status| record(trial, status)));
-    let writers: Vec<_> = writers.map(|line| home.command(&line).stderr(std::process::Stdio::null()).spawn().unwrap()).collect();
+    let writers: Vec<_> =
+        writers.map(|line| home.command(&line).stderr(std::process::Stdio::null()).spawn().unwrap()).collect();
     assert_eq!(writers.into_iter().filter_map(|mut writer| writer.wait().unwrap().success().then_some(())).count(), 8);
     assert_eq!(std::fs::read_dir(home.0.path().join("s/records")).unwrap().count(), 8);
     home.run(&(record(1, "cancelled") + " --replace"));

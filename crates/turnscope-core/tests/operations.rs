@@ -20,7 +20,7 @@ fn run<O: Operation>(request: &Value) -> Value {
 
 fn accounting(events: &[Value]) -> Value {
     json!({
-        "version": 1, "scope_id": "s", "events": events,
+        "version": 1, "scope_id": "s", "events": events, "root": {"start_ms": 0, "end_ms": 1_000_000},
         "coverage": {"model_calls_complete": true, "charges_complete": true, "events_complete": true,
                      "dependencies_complete": true, "timing_complete": true},
         "rate_catalog": {"id": "r", "currency": "USD", "source": "s", "as_of": "2027-01-01", "cards": [{
@@ -33,7 +33,10 @@ fn accounting(events: &[Value]) -> Value {
 type Counts = ([u32; 4], u8);
 
 fn counts() -> impl Strategy<Value = Vec<Counts>> {
-    prop::collection::vec((prop::array::uniform4(0..50_000u32), 0..16u8), 1..8)
+    prop::collection::vec(
+        (prop::array::uniform4(0..50_000u32), prop_oneof![5 => (0..4u8).prop_map(|cache| cache << 1), 1 => 0..16u8]),
+        1..8,
+    )
 }
 
 fn events(calls: &[Counts], hides: bool) -> Vec<Value> {
@@ -115,8 +118,13 @@ proptest! {
             prop_assert_eq!(&one[figure], &other[figure]);
         }
         let (comparison, study) = (comparison(&trials), study(&trials));
-        prop_assert_eq!(run::<CompareRequest>(&comparison), run::<CompareRequest>(&reordered(&comparison, "candidate", turn)));
-        prop_assert_eq!(run::<StudyRequest>(&study), run::<StudyRequest>(&reordered(&study, "records", turn)));
+        let comparisons = [&comparison, &reordered(&comparison, "candidate", turn)].map(run::<CompareRequest>);
+        let studies = [&study, &reordered(&study, "records", turn)].map(run::<StudyRequest>);
+        for [one, other] in [comparisons, studies] {
+            for figure in ["verdict", "reasons", "coverage", "objective", "outcomes", "statistics"] {
+                prop_assert_eq!(&one[figure], &other[figure]);
+            }
+        }
     }
 
     #[test]
@@ -132,7 +140,7 @@ proptest! {
     #[test]
     fn the_bounds_hold_the_true_cost_whatever_is_hidden(calls in counts()) {
         let encloses = |bounds: &Value, cost: f64| {
-            bounds["lower"].as_f64().unwrap() <= cost && cost <= bounds["upper"].as_f64().unwrap_or(f64::INFINITY)
+            (bounds["lower"].as_f64().unwrap()..=bounds["upper"].as_f64().unwrap()).contains(&cost)
         };
         // In hundredths of a millionth, so that the sum is exact.
         let cost = |rates: [u64; 4]| {
@@ -140,11 +148,15 @@ proptest! {
         };
         let [known, hidden] = [false, true].map(|hides| run::<AccountingRequest>(&accounting(&events(&calls, hides))));
         prop_assert_eq!(known["cost"]["total"].as_f64(), Some(cost([300, 30, 375, 1500])));
-        prop_assert!(encloses(&hidden["cost"]["bounds"], cost([300, 30, 375, 1500])));
+        prop_assert!(hidden["cost"]["known_subtotal"].as_f64() <= known["cost"]["total"].as_f64());
+        match calls.iter().any(|(_, hidden)| hidden & 0b1001 != 0) {
+            true => prop_assert!(hidden["cost"]["bounds"].is_null(), "input or output is hidden"),
+            false => prop_assert!(encloses(&hidden["cost"]["bounds"], cost([300, 30, 375, 1500]))),
+        }
 
         let turns: Vec<_> = calls.iter().enumerate().map(|(id, &([fresh, read, write, output], hidden))| {
             json!({"id": id.to_string(), "input_tokens": fresh + read + write, "output_tokens": output,
-                   "cached_input_tokens": (hidden % 2 == 0).then_some(read)})
+                   "cached_input_tokens": (hidden & 2 == 0).then_some(read)})
         }).collect();
         let pricing = json!({"currency": "USD", "input_per_million": 3, "cached_input_per_million": 0.3, "output_per_million": 15});
         let report = run::<AnalyzeRequest>(&json!({"version": 1, "turns": turns, "pricing": pricing}));

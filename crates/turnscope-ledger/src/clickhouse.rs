@@ -168,7 +168,9 @@ impl Store for Server {
             if row.starts_with('[') && row.len() > 1 {
                 let values: Vec<serde_json::Value> =
                     serde_json::from_str(row).map_err(|_| self.refusal("with a row that is not JSON"))?;
-                let values = values.iter().map(|value| value.as_i64().map_or(Value::Text(value.as_str().unwrap_or_default()), Value::Number));
+                let values = values
+                    .iter()
+                    .map(|value| value.as_i64().map_or(Value::Text(value.as_str().unwrap_or_default()), Value::Number));
                 take(&values.collect_vec());
             } else if row.contains("DB::Exception") {
                 return Err(self.refusal(row));

@@ -68,7 +68,11 @@ pub(crate) struct Summary<'a> {
 impl Summary<'_> {
     pub fn headline(&self) -> String {
         let words = verdict_words(self.verdict).1;
-        let figure = self.change.map(|_| format!(": {} {}", self.scale.name(), percent_change(self.change)));
+        // A saving beside the word "regression" needs its reason.
+        let is_for_outcomes =
+            self.verdict == Verdict::Regression && self.change.is_some_and(|change| change.upper <= self.limit_pct);
+        let joint = if is_for_outcomes { " in outcomes, with" } else { ":" };
+        let figure = self.change.map(|_| format!("{joint} {} {}", self.scale.name(), percent_change(self.change)));
         format!("{words}{} over {}", figure.unwrap_or_default(), counted(self.pairs, "pair"))
     }
 

@@ -93,17 +93,17 @@ impl<'a> Numbered<'a> {
         let touches = self
             .spend(proposal.touches_tokens, proposal.touches_cost.as_ref())
             .map(|spend| format!(" (touches {spend})"));
-        let inside = self
-            .report
+        let change = self.without_project(&proposal.packet.change);
+        format!("{}{}.", change.trim_end_matches('.'), touches.unwrap_or_default())
+    }
+
+    /// A sentence with its paths made relative.
+    pub fn without_project(&self, sentence: &str) -> String {
+        self.report
             .run
             .project
             .as_ref()
-            .map(|project| proposal.packet.change.replace(&format!(" {project}/"), " "));
-        format!(
-            "{}{}.",
-            inside.as_ref().unwrap_or(&proposal.packet.change).trim_end_matches('.'),
-            touches.unwrap_or_default()
-        )
+            .map_or(sentence.into(), |project| sentence.replace(&format!(" {project}/"), " "))
     }
 
     fn item_row(&self, item: &Item, largest: f64) -> Vec<String> {
@@ -293,8 +293,8 @@ pub fn run_document(report: &RunReport, all: bool) -> Document {
 
     if all {
         let finding = |finding: &turnscope_core::report::Finding| {
-            view.spend(finding.tokens, finding.cost.as_ref())
-                .map_or(finding.summary.clone(), |spend| format!("{} ({spend})", finding.summary))
+            let spend = view.spend(finding.tokens, finding.cost.as_ref()).map(|spend| format!(" ({spend})"));
+            view.without_project(&finding.summary) + &spend.unwrap_or_default()
         };
         document.list("Findings", usize::MAX, report.findings.iter().map(finding));
     }

@@ -111,13 +111,13 @@ fn repeats<'a>(uses: &'a [Use], accounting: &'a AccountingReport) -> impl Iterat
     let repeated = &accounting.findings.repeated_tools;
     let by_event: HashMap<_, _> =
         uses.iter().filter(|_| !repeated.is_empty()).map(|one| (tool_event_id(one.call, one.slot), one)).collect();
-    repeated.iter().filter_map(move |repeat| {
-        let all: Vec<_> = repeat.event_ids.iter().filter_map(|id| by_event.get(id).copied()).collect();
-        let (first, again) = all.split_first()?;
-        let summary =
-            format!("`{}` ran {} times in one context, and returned the same each time.", first.subject(), all.len());
-        let call_ids = all.iter().map(|one| one.call.id.to_string()).dedup().collect();
-        Some(Finding { call_ids, ..Finding::about_uses(FindingKind::RepeatedLookup, first.subject(), summary, again) })
+    let groups =
+        repeated.iter().map(|repeat| repeat.event_ids.iter().filter_map(|id| by_event.get(id).copied()).collect_vec());
+    let by_subject = groups.filter(|group| group.len() > 1).into_group_map_by(|group| group[0].subject());
+    by_subject.into_iter().map(|(subject, groups)| {
+        let again = groups.iter().flat_map(|group| &group[1..]).copied().collect_vec();
+        let summary = format!("`{subject}` returned what the context already held, {}.", counted(again.len(), "time"));
+        Finding::about_uses(FindingKind::RepeatedLookup, subject, summary, &again)
     })
 }
 
@@ -242,7 +242,7 @@ fn subagents(run: &Run, accounting: &AccountingReport) -> Vec<Finding> {
         Some(Finding {
             kind: FindingKind::Subagent,
             nature: Nature::Fact,
-            summary: format!("The subagent `{label}` made {}.", counted(share.model_calls, "call")),
+            summary: format!("`{label}` made {} in a context of its own.", counted(share.model_calls, "call")),
             subject: label,
             tokens: Some(share.usage.known_tokens()),
             cost: share.cost.known_subtotal.clone(),

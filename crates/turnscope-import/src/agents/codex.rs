@@ -68,7 +68,7 @@ impl Counts<'_> {
 
     /// A long session's running totals pass the limit for one call.
     fn running(&self) -> Totals {
-        self.fields().map(|field| field.number().map(|total| total as u64))
+        self.fields().map(|field| field.0.parse().ok().or_else(|| Some(field.number()? as u64)))
     }
 }
 
@@ -257,16 +257,19 @@ impl LineLog for Log {
     type Record = Record;
     const USAGE_TYPES: &[&str] = &["token_usage_record", "event_msg"];
 
-    fn marks() -> &'static Marks {
-        static MARKS: Marks = Marks::new(&[
-            "\"token_count\"",
-            "\"token_usage_record\"",
-            "\"turn_context\"",
-            "\"task_started\"",
-            "\"session_meta\"",
-            "\"compacted\"",
-            "\"thread_settings_applied\"",
-        ]);
+    fn marks() -> &'static [Marks; 2] {
+        static MARKS: [Marks; 2] = [
+            Marks::new(&[
+                "\"token_count\"",
+                "\"token_usage_record\"",
+                "\"turn_context\"",
+                "\"task_started\"",
+                "\"session_meta\"",
+                "\"compacted\"",
+                "\"thread_settings_applied\"",
+            ]),
+            Marks::new(&["\"response_item\"", "\"item_completed\""]),
+        ];
         &MARKS
     }
 

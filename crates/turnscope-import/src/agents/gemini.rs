@@ -125,8 +125,8 @@ impl LineLog for Log {
     type Record = Record;
     const USAGE_TYPES: &[&str] = &["gemini"];
 
-    fn marks() -> &'static Marks {
-        static MARKS: Marks = Marks::new(&["\"tokens\""]);
+    fn marks() -> &'static [Marks; 2] {
+        static MARKS: [Marks; 2] = [Marks::new(&["\"tokens\""]), Marks::new(&["{"])];
         &MARKS
     }
 

@@ -1,6 +1,6 @@
 //! Reads a log of JSON Lines, and judges the lines that it cannot read.
 //!
-//! For totals, only the lines that bear a format's marks are parsed. The marks are JSON strings, so neither key order
+//! Only the lines that bear a format's marks are parsed. The marks are JSON strings, so neither key order
 //! nor spacing can hide one.
 
 use std::sync::OnceLock;
@@ -41,8 +41,8 @@ pub trait LineLog {
     /// The values of `type` whose records hold usage.
     const USAGE_TYPES: &[&str];
 
-    /// Every line that totals need has one of these.
-    fn marks() -> &'static Marks;
+    /// Every line that totals need has one of the first, and every other line that full detail needs one of the second.
+    fn marks() -> &'static [Marks; 2];
     fn new(source: &Source, detail: Detail) -> Self;
     /// Runs on any thread, so it sees one line and nothing else.
     fn parse(line: &str, detail: Detail) -> serde_json::Result<Self::Record>;
@@ -52,9 +52,13 @@ pub trait LineLog {
     fn finish(self, source: &Source) -> Vec<ThreadLog>;
 }
 
-struct Unreadable {
-    cause: String,
-    may_hold_usage: bool,
+enum Unreadable {
+    /// A last line that its writer has not ended. That is normal, and spoils no total.
+    Unfinished,
+    Damaged {
+        cause: String,
+        may_hold_usage: bool,
+    },
 }
 
 pub fn read_all<L: LineLog>(sources: &[Source], job: &Job) -> Vec<ThreadLog> {
@@ -66,11 +70,16 @@ fn read<L: LineLog>(source: &Source, job: &Job) -> Vec<ThreadLog> {
     let mut log = L::new(source, detail);
     let mut take = |number, parsed| match parsed {
         Ok(record) => log.take(record),
-        Err(Unreadable { cause, may_hold_usage: true }) => {
+        Err(Unreadable::Unfinished) => job.remark(
+            DiagnosticKind::Note,
+            source,
+            Fault::at(number, "the last line is half written; it counts once it is whole"),
+        ),
+        Err(Unreadable::Damaged { cause, may_hold_usage: true }) => {
             log.current().spoil();
             job.unreadable(source, Fault::at(number, cause));
         }
-        Err(Unreadable { cause, .. }) => {
+        Err(Unreadable::Damaged { cause, .. }) => {
             job.remark(DiagnosticKind::Note, source, Fault::at(number, format!("{cause}; it held no usage")))
         }
     };
@@ -110,11 +119,13 @@ fn read_documents(source: &Source, mut take: impl FnMut(u64, &[u8])) -> Result<(
 fn parse<L: LineLog>(line: Line, detail: Detail) -> Option<Result<L::Record, Unreadable>> {
     let bytes = line.bytes;
     let looks_whole = bytes.starts_with(b"{") && bytes.ends_with(b"}");
-    let is_marked = || L::marks().are_in(bytes);
-    if detail == Detail::Totals && looks_whole && !line.is_early && !is_marked() {
+    let [usage_marks, detail_marks] = L::marks();
+    let is_marked = || usage_marks.are_in(bytes);
+    let has_detail = detail == Detail::Full && detail_marks.are_in(bytes);
+    if looks_whole && !line.is_early && !has_detail && !is_marked() {
         return None;
     }
-    if let Some(record) = str::from_utf8(bytes).ok().and_then(|text| L::parse(text, detail).ok()) {
+    if let Some(record) = simdutf8::basic::from_utf8(bytes).ok().and_then(|text| L::parse(text, detail).ok()) {
         return Some(Ok(record));
     }
     // The fault may lie in text that no count depends on.
@@ -126,7 +137,9 @@ fn parse<L: LineLog>(line: Line, detail: Detail) -> Option<Result<L::Record, Unr
     let is_json = serde_json::from_str::<IgnoredAny>(&mended).is_ok();
     let could_be_usage = Glimpse::of(mended.as_bytes()).kind.is_none_or(|kind| L::USAGE_TYPES.contains(&kind.as_str()));
     let may_hold_usage = match (is_json, looks_whole) {
-        (false, _) if line.is_unfinished && (error.is_eof() || !looks_whole) => return None,
+        (false, _) if line.is_unfinished && (error.is_eof() || !looks_whole) => {
+            return could_be_usage.then_some(Err(Unreadable::Unfinished));
+        }
         (true, _) => could_be_usage && is_marked(),
         (false, true) => is_marked(),
         (false, false) => {
@@ -138,7 +151,7 @@ fn parse<L: LineLog>(line: Line, detail: Detail) -> Option<Result<L::Record, Unr
         false if error.is_eof() => "the line is cut short".into(),
         false => format!("the line is not valid JSON from column {}", error.column()),
     };
-    (may_hold_usage || !(is_json || looks_whole)).then_some(Err(Unreadable { cause, may_hold_usage }))
+    (may_hold_usage || !(is_json || looks_whole)).then_some(Err(Unreadable::Damaged { cause, may_hold_usage }))
 }
 
 /// Replaces invalid UTF-8, raw control characters, halves of surrogate pairs and unknown escapes. Zeros at the start

@@ -52,7 +52,7 @@ impl<'a> Loose<'a> {
     /// The text, unless it is empty.
     pub fn text(self) -> Option<Cow<'a, str>> {
         let inner = self.0.strip_prefix('"')?.strip_suffix('"').filter(|inner| !inner.is_empty())?;
-        if !inner.contains('\\') {
+        if memchr::memchr(b'\\', inner.as_bytes()).is_none() {
             return Some(inner.into());
         }
         // Half of a surrogate pair is no text, but its escape still tells one name from another.
@@ -64,7 +64,7 @@ impl<'a> Loose<'a> {
     }
 
     pub fn number(self) -> Option<f64> {
-        self.0.trim_matches('"').parse().ok().filter(|number: &f64| number.is_finite())
+        self.is_present().then_some(self.0)?.trim_matches('"').parse().ok().filter(|number: &f64| number.is_finite())
     }
 
     /// One call's token count, as `100`, `100.0` or `"100"`.

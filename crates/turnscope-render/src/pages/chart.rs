@@ -63,6 +63,8 @@ pub struct Bar {
     /// The class and glyph of a mark above it.
     pub mark: Option<(&'static str, &'static str)>,
     pub link: Option<String>,
+    /// It is drawn paler, since it does not continue its neighbours.
+    pub is_aside: bool,
 }
 
 /// Stacked bars. `ends` label the first and last slot, and `axis` writes a value.
@@ -87,7 +89,7 @@ pub fn bars(name: &str, slots: usize, bars: &[Bar], ends: [String; 2], axis: imp
             Some(paint.rect(&x, &width, y(*top), y(0.0) - y(value)))
         });
         html! {
-            g {
+            g class=[bar.is_aside.then_some("aside")] {
                 title { (printable(&bar.title)) }
                 rect.hit x=(percent(bar.slot as f64 * slot)) width=(percent(slot)) height=(MARGIN + HEIGHT) {}
                 @for part in stacked { (part) }

@@ -68,7 +68,8 @@ impl Flame<'_> {
                 data-x=(format!("{left:.7}")) data-w=(format!("{width:.7}")) tabindex=(if depth == 0 { 0 } else { -1 }) {
                 title { (printable(&path)) ": " (facts.collect::<Vec<_>>().join(", ")) }
                 rect width="100%" height="100%" rx="4" {}
-                text x="8" y="19" { (printable(name)) " · " (mark) (figure) }
+                // Unlike SVG text this ends in an ellipsis, so a figure that is cut cannot pass for another.
+                foreignObject width="100%" height="100%" { div { (printable(name)) " · " (mark) (figure) } }
             }
         });
         self.depth = self.depth.max(depth);

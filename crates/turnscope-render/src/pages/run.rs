@@ -106,11 +106,7 @@ fn headline(view: &Numbered) -> Markup {
         ("Input tokens", sum(usage.input_tokens), format!("cache read {}", sum(usage.cache_read_tokens))),
         ("Output tokens", sum(usage.output_tokens), format!("reasoning {}", sum(usage.reasoning_tokens))),
         ("Cache misses", misses, printable(&causes)),
-        (
-            "Time",
-            busy(timing.duration_ms),
-            format!("model {}, tools {}", busy(timing.busy_ms.model), busy(timing.busy_ms.tool)),
-        ),
+        ("Time", busy(timing.duration_ms), format!("waiting {}", busy(timing.busy_ms.wait))),
     ])
 }
 
@@ -151,6 +147,7 @@ fn input_card(bars: &[Bar], calls: usize, writes_known: bool, hint: &str) -> Mar
     let marks = [("bad", "▼", "Cache miss"), ("s3", "◆", "Compaction")]
         .into_iter()
         .filter(|&(_, glyph, _)| bars.iter().any(|bar| bar.mark.is_some_and(|mark| mark.1 == glyph)));
+    let marks = marks.chain(bars.iter().any(|bar| bar.is_aside).then_some(("", "", "Paler bars are other threads")));
     let content = html! {
         (chart::bars("Input of each call", bars.len(), bars, ends, brief))
         (legend(swatches.into_iter().filter(|&(.., is_used)| is_used).map(|(paint, name, _)| (paint, name.into())), &marks.collect_vec()))
@@ -187,6 +184,7 @@ fn inputs(view: &Numbered, listed: &BTreeSet<usize>) -> Markup {
                 miss.unwrap_or_default()
             ),
             link: listed.contains(&call.number).then(|| format!("#call-{}", call.number)),
+            is_aside: call.thread > 0,
         })
     };
     let bars = report.calls.chunks(each).enumerate().filter_map(bar).collect_vec();
@@ -241,7 +239,7 @@ fn findings(view: &Numbered) -> Markup {
     let rows = all.iter().take(MOST_ENTRIES).map(|finding| {
         let nature = if finding.nature == Nature::Fact { "fact" } else { "to\u{a0}review" };
         let spend = view.spend(finding.tokens, finding.cost.as_ref()).unwrap_or(UNKNOWN.into());
-        html! { tr { td { (prose(&finding.summary)) (links(view, &finding.call_ids)) } (cells(&columns[1..], &[nature.into(), spend])) } }
+        html! { tr { td { (prose(&view.without_project(&finding.summary))) (links(view, &finding.call_ids)) } (cells(&columns[1..], &[nature.into(), spend])) } }
     });
     let content = html! {
         @if all.is_empty() { p.soft { "Nothing stands out." } } @else { (table(&columns, rows)) }
@@ -296,7 +294,14 @@ pub fn analyze(report: &AnalyzeReport) -> Page {
         let turn = turns.iter().max_by_key(|turn| turn.input_tokens)?;
         let (input, cached) = (turn.input_tokens, turn.cached_input_tokens);
         let title = format!("{}: input {}, cached {}.", turn.id, count(input), known(cached));
-        Some(Bar { slot, parts: stack(cached, None, Some(input - cached.unwrap_or(0))), title, mark: None, link: None })
+        Some(Bar {
+            slot,
+            parts: stack(cached, None, Some(input - cached.unwrap_or(0))),
+            title,
+            mark: None,
+            link: None,
+            is_aside: false,
+        })
     };
     let bars = report.turns.chunks(report.turns.len().div_ceil(MOST_BARS)).enumerate().filter_map(bar).collect_vec();
     report

@@ -42,7 +42,7 @@ pub fn timeline(report: &RunReport) -> Option<Markup> {
         if lane == MOST_LANES - 1 && threads.len() > MOST_LANES {
             format!("{} more", threads.len() - lane)
         } else {
-            threads[lane].chars().take(15).collect()
+            threads[lane].split(' ').next().unwrap_or_default().chars().take(15).collect()
         }
     };
     let lanes = threads.len().min(MOST_LANES);

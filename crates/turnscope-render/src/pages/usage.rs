@@ -120,6 +120,7 @@ fn over_time(series: &UsageReport, report: &UsageReport, weigher: Weigher) -> Ma
             title: format!("{} {}: {lines}", if period == Key::Week { "Week of" } else { "On" }, groups[0].0),
             mark: groups.iter().any(|(_, group)| is_unknown(&group.figures)).then_some(("unsure", "?")),
             link: None,
+            is_aside: false,
         }
     };
     let bars = dated.chunk_by(|a, b| a.0 == b.0).map(bar).collect_vec();

@@ -57,8 +57,11 @@ impl LineLog for Log {
     type Record = Record;
     const USAGE_TYPES: &[&str] = &["assistant"];
 
-    fn marks() -> &'static Marks {
-        static MARKS: Marks = Marks::new(&["\"assistant\"", "\"api_error\"", "\"api-request\"", "\"model_call\""]);
+    fn marks() -> &'static [Marks; 2] {
+        static MARKS: [Marks; 2] = [
+            Marks::new(&["\"assistant\"", "\"api_error\"", "\"api-request\"", "\"model_call\""]),
+            Marks::new(&["\"user\"", "\"attachment\"", "\"compact_boundary\"", "\"api-request-shape\""]),
+        ];
         &MARKS
     }
 
