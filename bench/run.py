@@ -1,4 +1,4 @@
-"""Times the binary on generated inputs, and prints the tables of docs/benchmarks.md. It needs a Unix and 2 GB of disk."""
+"""Times the binary on generated inputs, and prints the tables of docs/benchmarks.md. It needs Linux."""
 
 from __future__ import annotations
 
@@ -78,7 +78,7 @@ def heading(*titles: str) -> None:
 
 
 def agent_logs(flags: argparse.Namespace) -> None:
-    generator = [sys.executable, ROOT / "bench/make_agent_logs.py", "home", "--seed", flags.seed]
+    generator = [sys.executable, str(ROOT / "bench/make_agent_logs.py"), "home", "--seed", flags.seed]
     subprocess.run([*generator, "--megabytes", flags.megabytes], check=True, capture_output=True)
     timings = {line: timed(ours(line)) for line in ("usage", "usage --by tool", "report")}
     timings["sync, the first"] = timed(ours("sync --ledger l.db"), lambda: Path("l.db").unlink(missing_ok=True))

@@ -7,7 +7,7 @@ import signal
 import time
 
 import pytest
-from harness import EXAMPLES, SHARED, needs_shared, report, start, turnscope
+from harness import EXAMPLES, report, start, turnscope
 
 PLAN = """
 trials = 1

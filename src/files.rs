@@ -53,9 +53,9 @@ pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
             let target = path.canonicalize()?;
             let staged = stage(&target, bytes)?;
             staged.as_file().set_permissions(existing.permissions())?;
-            Ok(drop(staged.persist(target)?))
+            staged.persist(target).map(drop).map_err(Into::into)
         }
-        Err(_) => Ok(drop(stage(path, bytes)?.persist(path)?)),
+        Err(_) => stage(path, bytes)?.persist(path).map(drop).map_err(Into::into),
     };
     attempt().with_context(|| format!("cannot write {}", path.display()))
 }

@@ -14,9 +14,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use commands::{compare, mcp, measure, normalize, operate, record, report, serve, sync, usage, view};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// The profiler and regression gate for AI agents: what a run cost, where that went, and whether a change made it
 /// cheaper without making it worse.
 #[derive(Parser)]

@@ -46,6 +46,9 @@ pub struct Usage {
 impl Usage {
     /// Reads a usage object of Anthropic's, OpenAI's or LiteLLM's.
     pub fn of_response(usage: &Value) -> Self {
+        if usage.is_null() {
+            return Self::default();
+        }
         let first = |pointers: &[&str]| pointers.iter().find_map(|pointer| count(usage.pointer(pointer)?));
         let cache_read = first(&[
             "/cache_read_input_tokens",

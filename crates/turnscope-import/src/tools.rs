@@ -2,8 +2,10 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::LazyLock;
 
 use compact_str::CompactString;
+use memchr::memmem::Finder;
 use turnscope_core::run::{Action, Name, ToolResult, ToolUse};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -40,11 +42,19 @@ pub fn hash(text: &str) -> u64 {
 pub fn tool_use(name: &str, arguments: Loose) -> ToolUse {
     let unquoted = arguments.text();
     let arguments = unquoted.as_deref().map_or(arguments, Loose);
-    let fields: Option<BTreeMap<CompactString, Loose>> = arguments.parse();
+    match arguments.parse() {
+        Some(fields) => with_arguments(name, &fields),
+        None => ToolUse {
+            arguments: arguments.is_present().then(|| hash(arguments.0)),
+            ..with_arguments(name, &Arguments::new())
+        },
+    }
+}
+
+pub type Arguments<'a> = BTreeMap<CompactString, Loose<'a>>;
+
+pub fn with_arguments(name: &str, fields: &Arguments) -> ToolUse {
     let mut tool = ToolUse { action: action(name), ..ToolUse::new(name) };
-    let Some(fields) = fields else {
-        return ToolUse { arguments: arguments.is_present().then(|| hash(arguments.0)), ..tool };
-    };
     let telling = fields.iter().filter(|(key, _)| !REMARKS.contains(&key.as_str()));
     tool.arguments =
         Some(telling.fold(0, |seed, (key, value)| xxh3_64_with_seed(value.0.as_bytes(), seed ^ hash(key))));
@@ -109,20 +119,18 @@ pub fn size(content: Loose) -> u64 {
 
 /// Measures the inside of a JSON string without decoding it.
 fn decoded_size(text: &str) -> u64 {
-    let (mut saved, mut next_escape) = (0, 0);
-    for at in memchr::memchr_iter(b'\\', text.as_bytes()) {
-        if at < next_escape {
-            continue;
-        }
-        next_escape = at + 2;
-        saved +=
-            match text.get(at + 1..at + 6).and_then(|escape| u32::from_str_radix(escape.strip_prefix('u')?, 16).ok()) {
-                // Each half of a surrogate pair stands for two of the character's four bytes.
-                Some(code) => 6 - char::from_u32(code).map_or(2, char::len_utf8),
-                None => 1,
-            };
-    }
-    text.len().saturating_sub(saved) as u64
+    static NEEDLES: LazyLock<[Finder; 2]> = LazyLock::new(|| [Finder::new(r"\\"), Finder::new(r"\u")]);
+    let (bytes, [backslash, unicode]) = (text.as_bytes(), &*NEEDLES);
+    // Escapes are counted rather than visited, because code has one on every line.
+    let escapes = memchr::memchr_iter(b'\\', bytes).count() - backslash.find_iter(bytes).count();
+    let is_escape = |&at: &usize| bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0;
+    let codes = unicode
+        .find_iter(bytes)
+        .filter(is_escape)
+        .filter_map(|at| u32::from_str_radix(text.get(at + 2..at + 6)?, 16).ok());
+    // Each half of a surrogate pair stands for two of the character's four bytes.
+    let digits: usize = codes.map(|code| 5 - char::from_u32(code).map_or(2, char::len_utf8)).sum();
+    text.len().saturating_sub(escapes + digits) as u64
 }
 
 /// The size and hash of a result.
@@ -152,7 +160,8 @@ mod tests {
 
     #[test]
     fn size_is_that_of_the_decoded_text() {
-        for json in [r#""a\n\"b\"\\n""#, r#""\u00e9\u4efb\ud83d\ude00""#, r#""é任😀""#] {
+        for json in [r#""a\n\"b\"\\n""#, r#""\u00e9\u4efb\ud83d\ude00""#, r#""é任😀""#, r#""\\u00e9\\\u00e9\\\\""#]
+        {
             let text: String = serde_json::from_str(json).unwrap();
             assert_eq!(size(Loose(json)), text.len() as u64, "{json}");
         }

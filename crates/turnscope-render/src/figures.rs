@@ -73,8 +73,8 @@ pub fn change(lower: f64, upper: f64, unit: &str) -> String {
 pub fn duration(milliseconds: u64) -> String {
     match milliseconds / 1000 {
         0 => format!("{milliseconds} ms"),
-        ..60 => format!("{:.1} s", milliseconds as f64 / 1000.0),
-        seconds @ ..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        1..60 => format!("{:.1} s", milliseconds as f64 / 1000.0),
+        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
         seconds => format!("{} h {} min", count(seconds / 3600), seconds / 60 % 60),
     }
 }

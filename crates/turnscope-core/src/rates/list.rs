@@ -53,7 +53,7 @@ struct Model {
 #[serde(untagged)]
 enum History {
     Changing(Vec<Dated>),
-    Constant(Prices),
+    Constant(Box<Prices>),
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -183,7 +183,7 @@ impl Model {
     fn history(&self) -> Vec<Dated> {
         match &self.prices {
             History::Changing(history) => history.clone(),
-            History::Constant(prices) => vec![Dated { prices: prices.clone(), ..Dated::default() }],
+            History::Constant(prices) => vec![Dated { prices: Prices::clone(prices), ..Dated::default() }],
         }
     }
 

@@ -5,6 +5,7 @@ use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Action, Call, Name, Purpose, Setting, Span, ToolResult, ToolUse};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::content::Content;
 use super::line_log::{Marks, read_all};
 use super::{LineLog, ThreadLog, assemble, folder_variable};
 use crate::read::loose::Loose;
@@ -37,9 +38,9 @@ loose_struct! {
     struct Payload {
         #[serde(rename = "type")] kind, id, cwd, git, branch, source, subagent, thread_spawn, parent_thread_id,
         forked_from_id, history_base, subagent_history_start_ordinal, agent_role, turn_id, model, service_tier,
-        thread_settings, response_id, role, content, name, namespace, call_id, arguments, input, output, item, command,
+        thread_settings, response_id, role, name, namespace, call_id, arguments, input, output, item, command,
         parsed_cmd, path, exit_code, changes, agent_thread_id;
-        usage: Option<Counts<'a>>, info: Option<Info<'a>>
+        content: Content<'a>, usage: Option<Counts<'a>>, info: Option<Info<'a>>
     }
 }
 
@@ -145,7 +146,7 @@ impl Payload<'_> {
             ("compacted", _) => What::Compacted,
             _ if detail == Detail::Totals => What::Other,
             ("response_item", "message") if self.role.word() == "assistant" => What::Reply(None),
-            ("response_item", "message" | "agent_message") => What::Message(tools::size(self.content)),
+            ("response_item", "message" | "agent_message") => What::Message(self.content.message_bytes()),
             ("response_item", "reasoning") => What::Reply(None),
             ("response_item", "function_call" | "custom_tool_call") => {
                 What::Reply(Some((hash(self.call_id.0), self.tool()).into()))
@@ -268,7 +269,7 @@ impl LineLog for Log {
                 "\"compacted\"",
                 "\"thread_settings_applied\"",
             ]),
-            Marks::new(&["\"response_item\"", "\"item_completed\""]),
+            Marks::new(&["\"response_item\"", "\"item_completed\"", "\"token_count\""]),
         ];
         &MARKS
     }

@@ -41,7 +41,7 @@ pub trait LineLog {
     /// The values of `type` whose records hold usage.
     const USAGE_TYPES: &[&str];
 
-    /// Every line that totals need has one of the first, and every other line that full detail needs one of the second.
+    /// Every line that totals need has one of the first, and every line that full detail needs one of either.
     fn marks() -> &'static [Marks; 2];
     fn new(source: &Source, detail: Detail) -> Self;
     /// Runs on any thread, so it sees one line and nothing else.

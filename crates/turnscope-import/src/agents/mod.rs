@@ -7,6 +7,7 @@ pub mod gemini;
 pub mod opencode;
 
 mod assemble;
+mod content;
 mod line_log;
 mod thread_log;
 

@@ -207,7 +207,8 @@ fn read_database(source: &Source, job: &Job) -> rusqlite::Result<Store> {
     })?;
     if job.options.detail == Detail::Full {
         each("SELECT message_id, data FROM part ORDER BY id", &mut |row| {
-            Ok(store.add_part(row.get(0)?, &inner(Loose(&data(row)?))))
+            store.add_part(row.get(0)?, &inner(Loose(&data(row)?)));
+            Ok(())
         })?;
     }
     Ok(store)

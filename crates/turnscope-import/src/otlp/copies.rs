@@ -60,7 +60,9 @@ pub fn match_up<'a>(copies: &'a [Copy<'a>], lineages: &[Lineage]) -> Matching<'a
         }
     }
     let (wrappers, ambiguous) = match_nested(copies, lineages, &by_span, &mut sets);
-    match_overlapping(copies, &mut sets);
+    if !copies.iter().map(|copy| copy.producer).all_equal() {
+        match_overlapping(copies, &mut sets);
+    }
 
     let mut calls: Vec<Vec<_>> = vec![Vec::new(); copies.len()];
     let dropped: foldhash::HashSet<_> = wrappers.iter().chain(&ambiguous).map(|&index| sets.find_mut(index)).collect();

@@ -143,7 +143,7 @@ fn id(written: Loose) -> CompactString {
     let decoded =
         text.ends_with('=').then(|| base64::engine::general_purpose::STANDARD.decode(text.as_bytes()).ok()).flatten();
     decoded.map_or_else(
-        || CompactString::from_str_to_lowercase(text.trim_start_matches("0x")),
+        || CompactString::from_str_to_lowercase(text.strip_prefix("0x").unwrap_or(&text)),
         |bytes| hex::encode(bytes).into(),
     )
 }

@@ -13,6 +13,8 @@ use crate::Options;
 
 /// Small enough to stay in the processor's cache.
 const BUFFER: usize = 128 << 10;
+/// A buffer that grew for a long line is kept up to this size, since fresh memory is slow to touch.
+const KEPT: usize = 2 << 20;
 
 thread_local! {
     static SPARE_BUFFER: Cell<Vec<u8>> = Cell::default();
@@ -90,7 +92,7 @@ fn scan<T>(
     mut take: impl FnMut(u64, T),
 ) -> io::Result<u64> {
     let mut buffer = SPARE_BUFFER.take();
-    buffer.resize(BUFFER, 0);
+    buffer.resize(buffer.len().max(BUFFER), 0);
     // The place in the file of the buffer's first byte, and how much of the buffer is in use.
     let (mut offset, mut filled) = (range.start.saturating_sub(1), 0);
     let mut number = 0;
@@ -104,7 +106,8 @@ fn scan<T>(
     // The line that the reader stands in belongs to the part before.
     let mut is_own = range.start == 0;
     'reading: while offset < range.end {
-        let fresh = reader.read(&mut buffer[filled..])?;
+        let room = buffer.len().min(filled + BUFFER);
+        let fresh = reader.read(&mut buffer[filled..room])?;
         let mut start = 0;
         for end in memchr::memchr_iter(b'\n', &buffer[filled..filled + fresh]).map(|found| filled + found) {
             if std::mem::replace(&mut is_own, true) {
@@ -121,7 +124,9 @@ fn scan<T>(
             break;
         }
         let start = if is_own { start } else { filled };
-        buffer.copy_within(start..filled, 0);
+        if start > 0 {
+            buffer.copy_within(start..filled, 0);
+        }
         (offset, filled) = (offset + start as u64, filled - start);
         if filled == buffer.len() {
             if filled >= RECORD_LIMIT {
@@ -130,7 +135,7 @@ fn scan<T>(
             buffer.resize(filled + filled.min(16 << 20), 0);
         }
     }
-    buffer.truncate(BUFFER);
+    buffer.truncate(KEPT);
     buffer.shrink_to_fit();
     SPARE_BUFFER.set(buffer);
     Ok(number)

@@ -1,5 +1,6 @@
 //! Claude Code. A call is its `message.id`, in however many lines and files.
 
+mod abridge;
 mod record;
 mod requests;
 
@@ -60,7 +61,13 @@ impl LineLog for Log {
     fn marks() -> &'static [Marks; 2] {
         static MARKS: [Marks; 2] = [
             Marks::new(&["\"assistant\"", "\"api_error\"", "\"api-request\"", "\"model_call\""]),
-            Marks::new(&["\"user\"", "\"attachment\"", "\"compact_boundary\"", "\"api-request-shape\""]),
+            Marks::new(&[
+                "\"user\"",
+                "\"assistant\"",
+                "\"attachment\"",
+                "\"compact_boundary\"",
+                "\"api-request-shape\"",
+            ]),
         ];
         &MARKS
     }

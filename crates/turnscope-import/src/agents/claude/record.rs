@@ -1,15 +1,15 @@
 //! One line of a Claude Code log.
 
-use std::fmt;
-
 use compact_str::CompactString;
-use serde::de::{IgnoredAny, SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Name, Purpose, ToolResult, ToolUse};
 
+use super::abridge::abridged;
 use super::requests::{Request, Shape};
 use crate::Detail;
+use crate::agents::content::Content;
 use crate::provider::{self, Usage};
 use crate::read::loose::Loose;
 use crate::tools::{self, Measured, hash};
@@ -100,53 +100,16 @@ loose_struct! {
     }
 }
 
-loose_struct! {
-    struct Block { #[serde(rename = "type")] kind, id, name, input, tool_use_id, content, text, is_error }
-}
-
-#[derive(Default)]
-struct Content<'a> {
-    text_bytes: u64,
-    blocks: Vec<Block<'a>>,
-}
-
-impl From<IgnoredAny> for Content<'_> {
-    fn from(_: IgnoredAny) -> Self {
-        Self::default()
-    }
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Content<'a> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
-    }
-}
-
-impl<'de: 'a, 'a> Visitor<'de> for Content<'a> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("text or blocks")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(Self { text_bytes: text.len() as u64, ..self })
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, blocks: A) -> Result<Self, A::Error> {
-        Ok(Self { blocks: Deserialize::deserialize(serde::de::value::SeqAccessDeserializer::new(blocks))?, ..self })
-    }
-}
-
 fn inner(object: Loose) -> Inner {
     object.parse().unwrap_or_default()
 }
 
 pub fn parse(json: &str, detail: Detail) -> serde_json::Result<Record> {
-    match detail {
+    let read = |json: &str| match detail {
         Detail::Totals => parse_with::<IgnoredAny>(json, false),
         Detail::Full => parse_with::<Content>(json, true),
-    }
+    };
+    abridged(json).and_then(|json| read(&json).ok()).map_or_else(|| read(json), Ok)
 }
 
 fn parse_with<'a, C: Deserialize<'a> + Default + Into<Content<'a>>>(
@@ -221,7 +184,13 @@ fn reply<'a, C: Default + Into<Content<'a>>>(id: CompactString, message: Message
         miss_reason: reason.filter(|reason| !matches!(&**reason, "unavailable" | "previous_message_not_found")),
         tools: tools
             .map(|block| {
-                (hash(block.id.0), tools::tool_use(&block.name.text().unwrap_or("unnamed".into()), block.input))
+                (
+                    hash(block.id.0),
+                    tools::with_arguments(
+                        &block.name.text().unwrap_or("unnamed".into()),
+                        &block.input.unwrap_or_default(),
+                    ),
+                )
             })
             .collect(),
     }
@@ -270,17 +239,10 @@ fn attachment(attachment: Inner, rendered: Loose, own_id: impl FnOnce() -> Compa
 }
 
 fn input(content: Content, shown_result: Loose) -> What {
-    let (mut results, mut bytes) = (Vec::new(), content.text_bytes);
-    for block in content.blocks {
-        match block.kind.word() {
-            "tool_result" => {
-                results.push((hash(block.tool_use_id.0), Measured::of(block.content).result(block.is_error.is_true())))
-            }
-            "image" | "document" => bytes += tools::IMAGE_BYTES,
-            _ => bytes += tools::size(block.text),
-        }
-    }
+    let results = content.blocks.iter().filter(|block| block.kind.word() == "tool_result");
+    let results =
+        results.map(|block| (hash(block.tool_use_id.0), Measured::of(block.content).result(block.is_error.is_true())));
     // That copy of the result can be large, and only a subagent's has anything that is needed.
     let subagent = shown_result.0.contains("\"agentId\"").then(|| inner(shown_result).agent_id.owned()).flatten();
-    What::Input(results, subagent, bytes)
+    What::Input(results.collect(), subagent, content.message_bytes())
 }
