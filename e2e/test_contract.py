@@ -2,9 +2,10 @@
 
 import asyncio
 import json
+from decimal import Decimal
 
 import pytest
-from harness import BINARY, ENV, EXAMPLES, SHARED, fetch, needs_shared, run
+from harness import BINARY, ENV, EXAMPLES, SHARED, fetch, needs_shared, report, run
 from jsonschema import Draft202012Validator
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
@@ -77,3 +78,15 @@ def test_the_official_mcp_client_calls_each_tool(service):
             assert not uncalled
 
     asyncio.run(converse())
+
+
+@needs_shared
+def test_the_profile_adds_up_to_the_bill_on_every_sample():
+    truths = sorted(SHARED.glob("samples/*/*/truth.json"))
+    assert len(truths) > 40
+    for truth in truths:
+        found = report("report", truth.parent, "--all", "--rates", "list")
+        items, usage = found["profile"]["items"], found["accounting"]["usage"]
+        assert sum(item["tokens"] for item in items) == usage["input_tokens"]["known"] + usage["output_tokens"]["known"]
+        cost = sum(Decimal(str(item["cost"] or 0)) for item in items)
+        assert cost == Decimal(str(found["accounting"]["cost"]["known_subtotal"])), truth

@@ -9,12 +9,20 @@ use crate::{Home, project_file};
 const SECRET: &str = "hunter2";
 /// Fields that give a record its structure, and the labels that docs/sources.md lists.
 const KEPT: &str = "type subtype role key kind code name model modelId model_id model_name provider model_provider service_tier speed \
-    stop_reason timestamp startTime lastUpdated id uuid sessionId session_id requestId traceId spanId parentSpanId \
+    stop_reason timestamp startTime lastUpdated id response_id agentId uuid sessionId session_id requestId traceId spanId parentSpanId \
     startTimeUnixNano endTimeUnixNano intValue status schema_version trajectory_format source";
 /// A ledger keeps these two as well.
 const PLACES: &str = "cwd gitBranch branch projectHash";
-const LABEL_ATTRIBUTES: [&str; 8] =
-    ["model", "provider", "system", "operation.name", "service.name", "tool.name", "response.id", "conversation.id"];
+const LABEL_ATTRIBUTES: [&str; 8] = [
+    "model",
+    "provider.name",
+    "system",
+    "operation.name",
+    "service.name",
+    "tool.name",
+    "response.id",
+    "conversation.id",
+];
 
 fn plant(value: &mut Value, kept: &str) {
     match value {

@@ -203,7 +203,10 @@ impl Pricer<'_> {
         let position = *self.positions.entry(setting.clone()).or_insert_with(|| {
             let model = setting.model.as_deref();
             let schedule = self.rates.sources.iter().rev().find_map(|source| source.schedule(setting));
-            let name = tiered(model.unwrap_or("unknown"), setting).into();
+            // A call whose date or size leaves its price open must not take the name of the base card.
+            let name = (tiered(model.unwrap_or("unknown"), setting)
+                + if schedule.is_some() { "@unknown-tier" } else { "" })
+            .into();
             self.schedules.push((schedule.unwrap_or_default(), Quote { name, card: None, web_search: None }));
             self.schedules.len() - 1
         });
