@@ -106,13 +106,16 @@ impl Calls {
         match self {
             Self::Logs(sources, reading) => {
                 let import = reading.import(sources, if wants_tools { Detail::Full } else { Detail::Totals })?;
-                answer(&mut |query| {
+                let answered = answer(&mut |query| {
                     ensure!(
                         !query.keys.contains(&Key::User),
                         "only a ledger knows users; see `turnscope sync --user` and `usage --ledger`"
                     );
                     Ok(summarize(&import.runs, query, rates, import.diagnostics.clone()))
-                })
+                });
+                // Freeing every call takes a while, and the answer need not wait for it.
+                std::thread::spawn(|| drop(import));
+                answered
             }
             Self::Ledger(location) => {
                 let (ledger, name) = sync::open(location, Access::Read)?;

@@ -13,9 +13,10 @@ const KEPT: &str = "type subtype role key kind code name model modelId model_id 
     startTimeUnixNano endTimeUnixNano intValue status schema_version trajectory_format source";
 /// A ledger keeps these two as well.
 const PLACES: &str = "cwd gitBranch branch projectHash";
-const LABEL_ATTRIBUTES: [&str; 8] = [
+const LABEL_ATTRIBUTES: [&str; 9] = [
     "model",
     "provider.name",
+    "service_tier",
     "system",
     "operation.name",
     "service.name",

@@ -32,7 +32,7 @@ impl Estimate {
     }
 
     pub fn interval(&self) -> String {
-        self.bounds.map_or(UNKNOWN.into(), |(lower, upper)| change(lower, upper, self.unit))
+        self.bounds.map_or("no interval".into(), |(lower, upper)| change(lower, upper, self.unit))
     }
 }
 

@@ -3,6 +3,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use super::{AnalyzeReport, BlockKind};
+use crate::counted;
 use crate::experiment::{Experiment, PACKETS_PER_KIND};
 
 pub(super) fn propose(report: &AnalyzeReport) -> Vec<Experiment> {
@@ -11,11 +12,11 @@ pub(super) fn propose(report: &AnalyzeReport) -> Vec<Experiment> {
 
     let results = findings.later_tool_results.items.iter().enumerate().filter(|(_, item)| item.tokens > 0);
     packets.extend(results.take(PACKETS_PER_KIND).map(|(index, item)| {
-        let (block, tokens) = (&item.block_id, item.tokens);
+        let (block, tokens) = (&item.block_id, counted(item.tokens, "token"));
         Experiment::trial(
             format!("trim-tool-result-{index}"),
             format!("/findings/later_tool_results/items/{index}"),
-            format!("Later turns carried the result `{block}` for {tokens} tokens, and may not need all of it."),
+            format!("Later turns carried the result `{block}` for {tokens}, and may not need all of it."),
             format!("Shorten `{block}` at its source, or replace it with a reference once it has been used."),
             "The agent can fetch the full result again. Editing history invalidates the cache from that point.",
         )
@@ -25,11 +26,11 @@ pub(super) fn propose(report: &AnalyzeReport) -> Vec<Experiment> {
     let standing = standing
         .filter(|(_, item)| item.tokens > 0 && !matches!(item.kind, BlockKind::ToolResult | BlockKind::ToolSchema));
     packets.extend(standing.take(PACKETS_PER_KIND).map(|(index, item)| {
-        let (block, tokens) = (&item.block_id, item.tokens);
+        let (block, tokens) = (&item.block_id, counted(item.tokens, "token"));
         Experiment::trial(
             format!("shrink-repeated-block-{index}"),
             format!("/findings/repeated_exposure/items/{index}"),
-            format!("`{block}` was sent again for {tokens} tokens; a shorter form may serve as well."),
+            format!("`{block}` was sent again for {tokens}; a shorter form may serve as well."),
             format!("Shorten `{block}`, or load it only when needed, and keep it at a fixed place in the prompt."),
             "Check the cache figures first: a repeated block that is cached may already be cheap.",
         )
@@ -39,11 +40,11 @@ pub(super) fn propose(report: &AnalyzeReport) -> Vec<Experiment> {
     let unused =
         unused.k_smallest_by_key(PACKETS_PER_KIND, |&(index, schema)| (Reverse(schema.unselected_tokens), index));
     packets.extend(unused.map(|(index, schema)| {
-        let (tool, tokens) = (&schema.tool_name, schema.unselected_tokens);
+        let (tool, tokens) = (&schema.tool_name, counted(schema.unselected_tokens, "token"));
         Experiment::trial(
             format!("defer-schema-{index}"),
             format!("/findings/schemas/{index}"),
-            format!("The schema of `{tool}` took {tokens} tokens, and no turn called it."),
+            format!("The schema of `{tool}` took {tokens}, and no turn called it."),
             format!("Leave `{tool}` out for this kind of task, or load it on demand."),
             "One run cannot show that a tool is never needed: include tasks that might call it.",
         )
@@ -79,8 +80,8 @@ pub(super) fn propose(report: &AnalyzeReport) -> Vec<Experiment> {
             "measure-context",
             "/totals/unattributed_input_tokens",
             format!(
-                "{} input tokens belong to no block, so repeats among them cannot be seen.",
-                totals.unattributed_input_tokens
+                "No block covers {}, so repeats there cannot be seen.",
+ counted(totals.unattributed_input_tokens, "input token")
             ),
             "List the parts of each prompt, with their fingerprints and reported token counts.",
             "`context_blocks` for each turn.",

@@ -53,13 +53,15 @@ impl Use<'_> {
 
 impl Finding {
     fn about_uses(kind: FindingKind, subject: String, summary: String, uses: &[&Use]) -> Self {
+        // A result's size shows only in the growth of the next call's input, and there may be none to see.
+        let is_known = uses.iter().any(|one| one.size > 0);
         Self {
             kind,
             nature: Nature::ReviewCandidate,
             subject,
             summary,
-            tokens: Some(uses.iter().map(|one| one.spend.tokens()).sum()),
-            cost: Some(uses.iter().map(|one| &one.spend.cost).sum()),
+            tokens: is_known.then(|| uses.iter().map(|one| one.spend.tokens()).sum()),
+            cost: is_known.then(|| uses.iter().map(|one| &one.spend.cost).sum()),
             call_ids: uses.iter().map(|one| one.call.id.to_string()).dedup().collect(),
         }
     }

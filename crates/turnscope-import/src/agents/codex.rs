@@ -30,7 +30,7 @@ pub const FORMAT: Format = Format {
 };
 
 loose_struct! {
-    struct Line { #[serde(rename = "type")] kind, timestamp, ordinal; payload: Option<Payload<'a>> }
+    struct Line { #[serde(rename = "type")] kind, timestamp, ordinal; payload: Option<Box<Payload<'a>>> }
 }
 
 loose_struct! {
@@ -40,7 +40,7 @@ loose_struct! {
         forked_from_id, history_base, subagent_history_start_ordinal, agent_role, turn_id, model, service_tier,
         thread_settings, response_id, role, name, namespace, call_id, arguments, input, output, item, command,
         parsed_cmd, path, exit_code, changes, agent_thread_id;
-        content: Content<'a>, usage: Option<Counts<'a>>, info: Option<Info<'a>>
+        content: Content<'a>, usage: Option<Box<Counts<'a>>>, info: Option<Box<Info<'a>>>
     }
 }
 
@@ -132,7 +132,7 @@ impl Payload<'_> {
             ("token_usage_record", _) => What::Response {
                 id: self.response_id.owned(),
                 model: self.model.owned(),
-                tokens: self.usage.as_ref().map(Counts::tokens).unwrap_or_default(),
+                tokens: self.usage.as_deref().map(Counts::tokens).unwrap_or_default(),
             },
             ("event_msg", "token_count") => self.info.as_ref().map_or(What::Other, |info| {
                 What::Count(

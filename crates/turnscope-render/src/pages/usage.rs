@@ -180,7 +180,7 @@ fn run_list(report: &UsageReport, link: Option<&dyn Fn(&str) -> String>) -> Mark
         ("Project", "minor"),
         ("Last day", ""),
         ("Calls", "number minor"),
-        ("Input", "number"),
+        ("Input", if is_priced { "number minor" } else { "number" }),
         ("Cost", "number"),
     ];
     let content = html! {
@@ -194,7 +194,7 @@ fn run_list(report: &UsageReport, link: Option<&dyn Fn(&str) -> String>) -> Mark
                     td.minor.name { (printable(label(group, Key::Project))) }
                     td.name { (figures.last_day.as_deref().unwrap_or(UNKNOWN)) }
                     td.number.minor data-sort=(figures.model_calls) { (count(figures.model_calls)) }
-                    td.number data-sort=(figures.usage.input_tokens.known) { (sum(figures.usage.input_tokens)) }
+                    td.number.minor[is_priced] data-sort=(figures.usage.input_tokens.known) { (sum(figures.usage.input_tokens)) }
                     @if is_priced { td.number data-sort=(Weigher(true).weight(figures)) { (cost(&figures.cost.amount)) } }
                 }
             } }

@@ -67,7 +67,7 @@ loose_struct! {
         #[serde(rename = "parent_tool_use_id")] parent_tool_use_id, is_sidechain, cwd, git_branch, request_id,
         request_ref, request_session_id, #[serde(rename = "costUSD")] cost_usd, api_error_status, error, attachment,
         rendered, tool_use_result, id, query_source, shape_hash, shape, base, keep, tail;
-        message: Option<Message<'a, C>>
+        message: Option<Box<Message<'a, C>>>
     }
 }
 
@@ -80,7 +80,7 @@ struct Message<'a, C: Default> {
     model: Loose<'a>,
     stop_reason: Loose<'a>,
     diagnostics: Loose<'a>,
-    usage: Option<Counts<'a>>,
+    usage: Option<Box<Counts<'a>>>,
     content: C,
 }
 
@@ -123,7 +123,7 @@ fn parse_with<'a, C: Deserialize<'a> + Default + Into<Content<'a>>>(
             line.api_error_status.count().map_or(What::Other, |status| What::Failure(own_id(), Some(status)))
         }
         ("assistant", _, message) => {
-            let message = message.unwrap_or_default();
+            let message = *message.unwrap_or_default();
             What::Reply(
                 reply(message.id.owned().or(line.request_id.owned()).unwrap_or_else(own_id), message, &line).into(),
             )
