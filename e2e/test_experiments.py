@@ -104,3 +104,11 @@ def test_the_spend_cap_stops_new_trials(tmp_path):
     study = plan(tmp_path, SPEND, SPEND, 'timeout_seconds = 20\nmissing_cache = "zero"\nfailed_calls = "unbilled"')
     turnscope("study", "run", study, "--spend-cap", 0.001, code=2)
     assert len(records(tmp_path)) == 1
+
+
+def test_an_unknown_cost_stops_a_capped_study_however_often_it_resumes(tmp_path):
+    study = plan(tmp_path, "true", "true")
+    for _ in range(2):
+        assert "cannot be kept" in turnscope("study", "run", study, "--spend-cap", 5, code=2).stderr
+    assert len(records(tmp_path)) == 1
+    assert "1 of 4 trials are already recorded" in turnscope("study", "run", study).stderr

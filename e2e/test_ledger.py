@@ -15,7 +15,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
-from harness import claude_call, fetch, report, start, turnscope
+from harness import SHARED, claude_call, fetch, needs_shared, report, start, turnscope
 
 CONFIG = """<yandex><logger><level>fatal</level><console>1</console></logger><listen_host>127.0.0.1</listen_host>
 <http_port>{http}</http_port><tcp_port>{tcp}</tcp_port><path>{folder}/data/</path><timezone>UTC</timezone>
@@ -238,3 +238,11 @@ def test_a_newer_format_is_refused_untouched(nodes, generated_logs, tmp_path):
         assert "newer" in sync(ledger, generated_logs, code=2).stderr
     assert file.read_bytes() == before
     assert json.loads(fetch(nodes[0].origin, "/", "SELECT count() FROM newer.calls")[1]) == 0
+
+
+@needs_shared
+def test_a_session_counts_once_from_its_log_and_its_telemetry(new_ledger):
+    for sources in itertools.permutations([SHARED / "samples/agents/codex", SHARED / "samples/agents/codex-otlp"]):
+        ledger = new_ledger()
+        assert ["left out" in sync(ledger, source).stderr for source in sources] == [False, True]
+        assert figures("--ledger", ledger) == figures(sources[0])

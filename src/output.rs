@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use clap::builder::TypedValueParser;
 use serde::Serialize;
 use terminal_size::{Height, Width, terminal_size_of};
 use turnscope_core::measurement::Verdict;
@@ -21,8 +22,15 @@ pub struct Output {
     #[arg(long)]
     pub json: bool,
     /// Also write a file, in the form that its extension names: .json, .md, .csv, .html or .txt
-    #[arg(long, short, value_name = "FILE")]
+    #[arg(long, short, value_name = "FILE", value_parser = clap::builder::PathBufValueParser::new().try_map(writable))]
     pub output: Option<PathBuf>,
+}
+
+/// A name without an extension, such as a pipe's, gets JSON.
+fn writable(path: PathBuf) -> Result<PathBuf, &'static str> {
+    let known = ["json", "md", "markdown", "csv", "html", "htm", "txt", "folded"];
+    let is_known = path.extension().is_none_or(|given| known.iter().any(|known| given.eq_ignore_ascii_case(known)));
+    is_known.then_some(path).ok_or("the name must end in .json, .md, .csv, .html or .txt")
 }
 
 impl Output {

@@ -85,8 +85,12 @@ impl Measure {
         };
         output::deliver(self.output.as_deref(), &measurement)?;
         if let Some(path) = self.output.filter(|path| path.is_file()) {
+            let (lack, objective) = match measurement.metrics.cost {
+                Some(_) => ("", "cost"),
+                None => (" without a cost, since the report has no exact one", "input_tokens"),
+            };
             tell(&format!(
-                "Wrote {}. With both arms measured: turnscope compare BASELINE CANDIDATE --objective cost --check",
+                "Wrote {}{lack}. With both arms measured: turnscope compare BASELINE CANDIDATE --objective {objective} --check",
                 quoted(path)
             ));
         }

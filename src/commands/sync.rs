@@ -8,7 +8,7 @@ use turnscope_import::Options;
 use turnscope_ledger::{Access, Ledger, Server};
 
 use crate::input::{open_all, with_progress};
-use crate::output::{print, tell};
+use crate::output::{print, quoted, tell};
 use crate::remote;
 
 /// Keep each call in a ledger, so that history outlives the logs
@@ -69,13 +69,17 @@ impl Sync {
         let seen = ledger.stamps(&machine).context(name.clone())?;
         // Taken first: of two syncs at once, the one that began later saw the later files.
         let now_ms = jiff::Timestamp::now().as_millisecond();
-        let (import, stamps) =
+        let (mut import, stamps) =
             with_progress(&options.progress, || turnscope_import::import_changes(&sources, &options, &seen))?;
         if seen.is_empty() && import.files() == 0 && import.runs.is_empty() {
             return Err(crate::input::no_logs(&sources));
         }
         if stamps.is_empty() && import.runs.is_empty() {
             return print(format!("Nothing is new for {name}.\n").as_bytes());
+        }
+        for run in ledger.take_doubles(&mut import.runs).context(name.clone())? {
+            let source = if run.is_telemetry { "log" } else { "telemetry" };
+            tell(&format!("note: run {} is left out, since the ledger has it from the agent's {source}", run.id));
         }
         ledger
             .sync(&turnscope_ledger::Sync {
@@ -91,6 +95,9 @@ impl Sync {
             counted(import.runs.iter().flat_map(|run| run.calls()).count(), "call"),
             counted(import.files(), "new or changed file"),
         );
-        print(format!("Synced {calls} from {files} to {name}. To read it: turnscope usage --ledger\n").as_bytes())
+        let given = self.ledger.map(|ledger| format!(" {}", quoted(ledger))).unwrap_or_default();
+        print(
+            format!("Synced {calls} from {files} to {name}. To read it: turnscope usage --ledger{given}\n").as_bytes(),
+        )
     }
 }

@@ -156,6 +156,7 @@ impl Usage {
                         format!("turnscope report {inputs}--run {}", quoted(first)),
                     );
                 }
+                _ if query.needs_tools() => {}
                 _ => document.note("--by run lists the runs, and --by tool shows which tools cost most."),
             },
         )

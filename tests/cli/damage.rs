@@ -127,3 +127,19 @@ fn text_from_a_log_is_no_formula_and_no_escape_sequence() {
     assert!(!printed.contains(['\u{1b}', '\u{7}']));
     assert!(home.read("u.csv").contains("'=cmd()"));
 }
+
+#[test]
+fn a_long_result_is_measured_alike_in_any_layout() {
+    let home = Home::new();
+    for name in ["claude", "codex"] {
+        let long = r#"a \"long\" result\n\\"#.repeat(90);
+        let log = project_file(&format!("tests/fixtures/logs/{name}.jsonl")).replace("(text cut for size)", &long);
+        let sorted =
+            serde_json::Deserializer::from_str(&log).into_iter::<Value>().map(|line| format!("{}\n", line.unwrap()));
+        let [as_written, sorted] = [log.clone(), sorted.collect()].map(|log| {
+            home.write("s.jsonl", log);
+            home.json("report s.jsonl")["profile"].take()
+        });
+        assert_eq!(as_written, sorted, "{name}");
+    }
+}

@@ -91,6 +91,17 @@ fn every_command_gives_the_same_bill() {
 }
 
 #[test]
+fn an_uncertain_rate_counts_at_its_cheapest_in_the_ranking_and_the_lower_bound() {
+    let (home, mut log) = (Home::new(), Log::new());
+    log.call(0, 100_000, None).model = "unpriced";
+    home.write("s.jsonl", log.call(0, 10, None).text.replace("\"cache_creation\"", "\"other\""));
+    let report = home.json("report s.jsonl --rates @/examples/rates.json");
+    let first = &report["profile"]["items"][0];
+    assert_eq!((&first["kind"], &first["cost"], &first["at_least"]), (&json!("start"), &json!(0), &json!(0.375)));
+    assert!(home.run("usage s.jsonl --rates @/examples/rates.json").starts_with("At least $0.3765 "));
+}
+
+#[test]
 fn no_price_is_assumed() {
     assert_eq!(Home::new().json("usage @/examples/session.jsonl")["totals"]["cost"]["total"], Value::Null);
 }

@@ -30,6 +30,8 @@ pub struct Run {
     pub span: Option<Span>,
     /// Its calls' ids are unique only within it.
     pub has_local_ids: bool,
+    /// It was read from a coding agent's telemetry. The agent's own log has the same calls under other ids.
+    pub is_telemetry: bool,
     /// What this producer bills but does not log.
     pub leaves_out: Option<&'static str>,
 }

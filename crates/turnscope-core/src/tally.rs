@@ -41,6 +41,8 @@ pub struct Cost {
     pub currency: Option<Currency>,
     /// The parts whose price is certain. It never stands in for the whole. Null without rates.
     pub known_subtotal: Option<Decimal>,
+    /// The subtotal, and each other part at the cheapest rate that it could have had. Null without rates.
+    pub at_least: Option<Decimal>,
     /// Null when some part has no upper limit.
     pub bounds: Option<Interval>,
     /// Null unless the bounds meet.
@@ -93,6 +95,7 @@ impl Cost {
         Self {
             currency: currency.cloned(),
             known_subtotal: currency.map(|_| price.known.clone()),
+            at_least: currency.map(|_| &price.known + &price.open.0),
             total: bounds.as_ref().and_then(Interval::exact).cloned(),
             bounds,
         }

@@ -60,6 +60,7 @@ proptest! {
         let report = report(&run, &Rates::new(vec![Source::built_in()]).unwrap(), Assumptions::default(), Vec::new()).unwrap();
         let (items, usage) = (&report.profile.items, &report.accounting.usage);
         prop_assert_eq!(items.iter().map(|item| item.tokens).sum::<u64>(), usage.input_tokens.known + usage.output_tokens.known);
+        prop_assert_eq!(items.iter().filter_map(|item| item.at_least.as_ref()).sum::<Decimal>(), report.accounting.cost.amount.at_least.unwrap_or_default());
         prop_assert_eq!(items.iter().filter_map(|item| item.cost.as_ref()).sum::<Decimal>(), report.accounting.cost.amount.known_subtotal.unwrap_or_default());
     }
 }

@@ -9,6 +9,7 @@ use memchr::memmem::Finder;
 use turnscope_core::run::{Action, Name, ToolResult, ToolUse};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use crate::read::excerpt::is_escaped;
 use crate::read::loose::Loose;
 
 /// The arguments that name a tool's target, most telling first.
@@ -123,7 +124,7 @@ fn decoded_size(text: &str) -> u64 {
     let (bytes, [backslash, unicode]) = (text.as_bytes(), &*NEEDLES);
     // Escapes are counted rather than visited, because code has one on every line.
     let escapes = memchr::memchr_iter(b'\\', bytes).count() - backslash.find_iter(bytes).count();
-    let is_escape = |&at: &usize| bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0;
+    let is_escape = |&at: &usize| !is_escaped(bytes, at);
     let codes = unicode
         .find_iter(bytes)
         .filter(is_escape)

@@ -102,6 +102,8 @@ impl Shape {
     pub const LUMP: i64 = 1 << 10;
     /// From here on, which parts are empty: a part of no tokens needs no rate.
     const EMPTY_PARTS: usize = 11;
+    /// The highest bit: the run was read from an agent's telemetry.
+    pub const TELEMETRY: i64 = 1 << 17;
 
     pub fn counts(call: &Call) -> [Option<u64>; 6] {
         let [input, output, read, write, reasoning] = call.tokens.counts();

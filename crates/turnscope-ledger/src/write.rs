@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Call, Damage, Name, Run};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
@@ -58,7 +59,13 @@ impl<'a> Entry<'a> {
             false => xxh3_128(call.id.as_bytes()),
         };
         // The first half picks the shard, so it must not be negative.
-        Self { id: [(id >> 65) as i64, id as i64], run, run_key, call, shape }
+        Self {
+            id: [(id >> 65) as i64, id as i64],
+            run,
+            run_key,
+            call,
+            shape: Shape(shape.0 | if run.is_telemetry { Shape::TELEMETRY } else { 0 }),
+        }
     }
 
     fn row(&self, sync: &Sync<'a>) -> Vec<Value<'a>> {
@@ -83,6 +90,16 @@ impl Ledger {
         let sql = format!("SELECT file, stamp FROM {} WHERE machine = {}", self.0.latest(&FILES), key(machine));
         self.0.query(&sql, &mut |row| stamps.extend([(row[0].number() as u64, row[1].number() as u64)]))?;
         Ok(stamps)
+    }
+
+    /// Takes out the runs that the ledger has from the other of an agent's log and its telemetry. They would count twice.
+    pub fn take_doubles(&self, runs: &mut Vec<Run>) -> Result<Vec<Run>> {
+        let told = runs.iter().filter(|run| run.is_telemetry).map(run_key).chain([0]).join(", ");
+        let (calls, is_told) = (self.0.latest(&CALLS), format!("shape >= {}", Shape::TELEMETRY));
+        let mut held = HashSet::default();
+        let sql = format!("SELECT DISTINCT run_key, {is_told} FROM {calls} WHERE {is_told} OR run_key IN ({told})");
+        self.0.query(&sql, &mut |row| held.extend([(row[0].number(), row[1].number() == 1)]))?;
+        Ok(runs.extract_if(.., |run| held.contains(&(run_key(run), !run.is_telemetry))).collect())
     }
 
     /// The files are marked as read last, so that whatever fails, the next sync reads them again.

@@ -48,7 +48,7 @@ pub fn interval(bounds: &Interval, write: impl Fn(&Decimal) -> String) -> String
 
 pub fn cost(cost: &Cost) -> String {
     let money = |amount: &Decimal| money(amount, cost.currency.as_ref());
-    match (&cost.bounds, &cost.known_subtotal) {
+    match (&cost.bounds, &cost.at_least) {
         (Some(bounds), _) => interval(bounds, money),
         (None, Some(known)) if !known.is_zero() => format!("at least {}", money(known)),
         _ => UNKNOWN.into(),

@@ -52,7 +52,7 @@ impl<'a> Numbered<'a> {
 
     /// Whether items are weighed in money. They are not if there are no rates, or none that fit.
     pub fn is_priced(&self) -> bool {
-        self.report.accounting.cost.amount.known_subtotal.as_ref().is_some_and(|known| !known.is_zero())
+        self.report.accounting.cost.amount.at_least.as_ref().is_some_and(|known| !known.is_zero())
     }
 
     /// The known cost of some part of the run. If the whole is not known, neither is a part.
@@ -111,7 +111,7 @@ impl<'a> Numbered<'a> {
         let whole = accounting
             .cost
             .amount
-            .known_subtotal
+            .at_least
             .as_ref()
             .filter(|_| self.is_priced())
             .map_or(accounting.usage.known_tokens() as f64, Decimal::to_f64);
@@ -126,7 +126,7 @@ impl<'a> Numbered<'a> {
             }
             (_, times) => counted(times, "time"),
         };
-        let cost = self.is_priced().then(|| format!("{mark}{}", self.part_cost(item.cost.as_ref())));
+        let cost = self.is_priced().then(|| format!("{mark}{}", self.part_cost(item.at_least.as_ref())));
         let figures = [
             format!("{mark}{}", count(item.tokens)),
             share(Some(self.weight(item) / whole)),
@@ -137,7 +137,7 @@ impl<'a> Numbered<'a> {
     }
 
     fn weight(&self, item: &Item) -> f64 {
-        item.cost.as_ref().filter(|_| self.is_priced()).map_or(item.tokens as f64, Decimal::to_f64)
+        item.at_least.as_ref().filter(|_| self.is_priced()).map_or(item.tokens as f64, Decimal::to_f64)
     }
 
     fn name(&self, item: &Item) -> String {
@@ -318,8 +318,11 @@ pub fn run_document(report: &RunReport, all: bool) -> Document {
 /// Folded stacks, as flame-graph tools read them. Their weights are whole numbers: tokens, or millionths of the currency.
 pub fn folded(report: &RunReport, in_money: bool) -> String {
     let line = |item: &Item| {
-        let weight =
-            item.cost.as_ref().filter(|_| in_money).map_or(item.tokens, |cost| (cost.to_f64() * 1e6).round() as u64);
+        let weight = item
+            .at_least
+            .as_ref()
+            .filter(|_| in_money)
+            .map_or(item.tokens, |cost| (cost.to_f64() * 1e6).round() as u64);
         format!("{} {weight}\n", item.path.iter().map(|step| printable(step).replace(';', ",")).format(";"))
     };
     report.profile.items.iter().map(line).sorted().collect()
@@ -342,11 +345,11 @@ impl Render for RunReport {
             texts
                 .into_iter()
                 .chain([item.tokens, item.added_tokens].map(|tokens| Cell::count(Some(tokens))))
-                .chain([Cell::amount(item.cost.as_ref())])
+                .chain([Cell::amount(item.cost.as_ref()), Cell::amount(item.at_least.as_ref())])
                 .collect()
         };
         Sheet::new(
-            ["thread", "kind", "item", "basis", "first_call", "tokens", "added_tokens", "known_cost"],
+            ["thread", "kind", "item", "basis", "first_call", "tokens", "added_tokens", "known_cost", "cost_at_least"],
             self.profile.items.iter().map(row),
         )
     }

@@ -28,7 +28,7 @@ pub(crate) struct Estimate {
 
 impl Estimate {
     pub fn figure(&self, value: Option<f64>) -> String {
-        value.map_or(UNKNOWN.into(), |value| change(value, value, self.unit))
+        value.map_or("a range".into(), |value| change(value, value, self.unit))
     }
 
     pub fn interval(&self) -> String {
@@ -38,8 +38,12 @@ impl Estimate {
 
 pub(crate) fn estimates(report: &StudyReport) -> Vec<Estimate> {
     let (statistics, percent) = (&report.statistics, |ratio: f64| (ratio - 1.0) * 100.0);
+    let named = |name: &str, units: usize| match units < statistics.units {
+        true => format!("{} (known for {})", capitalized(name), counted(units, statistics.unit.as_str())),
+        false => capitalized(name),
+    };
     let objective = statistics.objective.as_ref().map(|ratio| Estimate {
-        name: capitalized(Scale(report.objective.name, None).name()),
+        name: named(Scale(report.objective.name, None).name(), ratio.units),
         unit: "%",
         point: ratio.ratio.map(percent),
         bounds: ratio.lower.map(percent).zip(ratio.upper.map(percent)),
@@ -47,7 +51,7 @@ pub(crate) fn estimates(report: &StudyReport) -> Vec<Estimate> {
         is_ceiling: true,
     });
     let passes = statistics.pass_rate.as_ref().map(|rate| Estimate {
-        name: "Pass rate".into(),
+        name: named("pass rate", rate.units),
         unit: " pt",
         point: Some(rate.difference * 100.0),
         bounds: Some((rate.lower * 100.0, rate.upper * 100.0)),
@@ -108,12 +112,18 @@ pub(crate) fn side_facts(report: &StudyReport) -> [(&'static str, Option<String>
             per_pass
                 .baseline
                 .or(per_pass.candidate)
+                .and(currency)
                 .map(|_| format!("{}, then {}", cost(per_pass.baseline), cost(per_pass.candidate))),
         ),
         (
             "All trials pass",
             all_pass.map(|row| {
-                format!("{}, then {} (pass^{})", share(Some(row.baseline)), share(Some(row.candidate)), row.k)
+                format!(
+                    "{}, then {} (pass^{}, of the tasks with known outcomes)",
+                    share(Some(row.baseline)),
+                    share(Some(row.candidate)),
+                    row.k
+                )
             }),
         ),
         (

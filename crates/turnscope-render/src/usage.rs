@@ -1,15 +1,22 @@
 use turnscope_core::counted;
+use turnscope_core::profile::Kind;
 use turnscope_core::request::Currency;
-use turnscope_core::usage::{Figures, Group, UsageReport};
+use turnscope_core::usage::{Figures, Group, Key, UsageReport};
 
 use crate::accounting::{spend_cells, spend_titles};
 use crate::document::{Block, Column, Document, Table, Tone};
 use crate::figures::{UNKNOWN, bill, capitalized, cost, count, money, share, sum};
 use crate::pages::Page;
+use crate::report::kind_name;
 use crate::sheet::Cell;
 use crate::{Render, Sheet};
 
 type Figure = fn(&Figures) -> String;
+
+/// By tool, the spend that is no tool's is keyed by its kind in brackets.
+pub(crate) fn kind_in_brackets(label: &str) -> Option<Kind> {
+    label.strip_prefix('(')?.strip_suffix(')')?.parse().ok()
+}
 
 impl Render for UsageReport {
     fn document(&self) -> Document {
@@ -32,7 +39,17 @@ impl Render for UsageReport {
             ),
             (Column::number("Input"), |figures| sum(figures.usage.input_tokens), true),
             (Column::number("Output").optional(), |figures| sum(figures.usage.output_tokens), true),
-            (Column::number("Cache hits").optional(), |figures| share(figures.cache_hit_rate), true),
+            (
+                Column::number("Cache hits").optional(),
+                |figures| {
+                    if figures.usage.input_tokens.total == Some(0) {
+                        String::new()
+                    } else {
+                        share(figures.cache_hit_rate)
+                    }
+                },
+                true,
+            ),
             (Column::number("Cache read").optional(), |figures| sum(figures.usage.cache_read_tokens), true),
             (Column::number("Cache write").optional(), |figures| sum(figures.usage.cache_write_tokens), true),
             (
@@ -46,8 +63,12 @@ impl Render for UsageReport {
         let row = |labels: Vec<String>, of: &Figures| {
             labels.into_iter().chain(figures.iter().map(|(_, write, _)| write(of))).collect()
         };
+        let name = |key: &Key, label: &str| {
+            let kind = kind_in_brackets(label).filter(|_| matches!(key, Key::Tool | Key::Server));
+            kind.map_or(label.into(), |kind| format!("({})", kind_name(kind)))
+        };
         let labels =
-            |group: &Group| self.by.iter().map(|key| group.key[key].clone().unwrap_or(UNKNOWN.into())).collect();
+            |group: &Group| self.by.iter().map(|key| name(key, group.key[key].as_deref().unwrap_or(UNKNOWN))).collect();
         let mut rows: Vec<_> = self.groups.iter().map(|group| row(labels(group), &group.figures)).collect();
         let has_total = rows.len() > 1;
         let total = (0..self.by.len()).map(|index| if index == 0 { "Total" } else { "" }.into()).collect();
@@ -73,12 +94,21 @@ impl Render for UsageReport {
     }
 
     fn sheet(&self) -> Sheet {
-        let keys = self.by.iter().map(|key| key.as_str()).chain(["model_calls", "failed_calls", "refused_requests"]);
+        let counts: &[_] = if self.totals.tool_uses.is_some() {
+            &["uses"]
+        } else {
+            &["model_calls", "failed_calls", "refused_requests"]
+        };
+        let keys = self.by.iter().map(|key| key.as_str()).chain(counts.iter().copied());
         let titles =
             keys.map(String::from).chain(spend_titles()).chain(["cache_hit_rate", "subagent_share"].map(String::from));
         let row = |Group { key, figures }: &Group| {
             let keys = self.by.iter().map(|name| Cell::text(key[name].as_deref()));
-            let counts = [figures.model_calls, figures.failed_calls, figures.refused_requests]
+            let calls = || vec![figures.model_calls, figures.failed_calls, figures.refused_requests];
+            let counts = figures
+                .tool_uses
+                .map_or_else(calls, |uses| vec![uses])
+                .into_iter()
                 .map(|number| Cell::count(Some(number)));
             let rates = [figures.cache_hit_rate, figures.subagent_share].map(Cell::ratio);
             keys.chain(counts).chain(spend_cells(&figures.usage, &figures.cost.amount)).chain(rates).collect()

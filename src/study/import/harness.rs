@@ -44,6 +44,12 @@ pub fn read(flags: &Import, sources: &[Source]) -> Result<Results> {
     let rates = flags.pricing.load()?;
     let arms: Vec<_> =
         sides.into_iter().map(|(evaluation, _)| arm(flags, evaluation, &scorer, &rates)).try_collect()?;
+    let mut costs = arms.iter().flat_map(|arm| &arm.trials).filter_map(|trial| trial.metrics.cost.as_ref());
+    if rates.currency().is_none() && costs.next().is_some() {
+        tell("note: without --rates, the costs are the harness's own claims");
+    } else if costs.any(|cost| cost.lower != cost.upper) {
+        tell("note: some costs are ranges; `turnscope usage INPUT --rates …` says what would settle them");
+    }
     Ok(Results {
         arms: arms.try_into().map_err(|_| anyhow!("a study has two arms"))?,
         evaluator: flags.threshold.map_or(scorer.clone(), |threshold| format!("{scorer}>={threshold}")),

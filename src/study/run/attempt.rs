@@ -97,7 +97,10 @@ impl Attempt {
         };
         match turnscope_import::recognise(&source).ok().flatten().map(|format| format.name) {
             Some("events") => account(&source, rates).map(Some),
-            None if path.is_file() && path.ends_with(USAGE) => Ok(with_cost(files::parse(&source)?)?),
+            None if path.is_file() && path.ends_with(USAGE) => {
+                let shape = r#"metrics look like {"input_tokens": 9, "cost": {"lower": 0.5, "upper": 0.5, "currency": "USD", "basis": "reported", "assumptions_id": "mine"}}"#;
+                Ok(with_cost(files::parse(&source).context(shape)?)?)
+            }
             _ => {
                 let runs =
                     turnscope_import::import(&[Source::file(path)], &Options { assumptions, ..Options::default() })?

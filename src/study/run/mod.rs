@@ -166,10 +166,16 @@ impl Runner<'_> {
             .iter()
             .filter(|_| self.cap.is_some())
             .flat_map(|slot| Attempt::all(&self.trial_folder(&self.blank_record(slot))).0);
-        let spent = earlier
-            .filter_map(|attempt| self.spent(&attempt))
-            .fold(Decimal::ZERO, |sum, spent| &sum + &at_most(&spent));
-        self.note(|progress| (progress.done, progress.spent) = (slots.len() - pending.len(), spent));
+        earlier.for_each(|attempt| self.charge(&attempt, &self.spent(&attempt).unwrap_or_default()));
+        let done = slots.len() - pending.len();
+        self.note(|progress| progress.done = done);
+        if done > 0 {
+            tell(&format!(
+                "{done} of {} are already recorded in {}, and do not run again. To start afresh, give a new --folder.",
+                counted(slots.len(), "trial"),
+                self.study.path.display()
+            ));
+        }
         let next = AtomicUsize::new(0);
         let work = || {
             while self.may_start()
@@ -256,29 +262,35 @@ impl Runner<'_> {
         let used = spent.iter().flatten().fold(latest.0.clone(), |sum, (metrics, _)| sum.plus(metrics));
         record.metrics = Metrics { duration_ms: duration.and_then(|duration| Quantity::new(duration.into())), ..used };
         self.study.add(&record, false)?;
-        self.note(|progress| {
+        if is_fresh {
+            self.charge(last, &latest);
+        }
+        let done = self.note(|progress| {
             progress.done += 1;
-            progress.spent += &if is_fresh { at_most(&latest) } else { Decimal::ZERO };
-            if self.cap.is_some() && status == Status::Completed && latest.0.cost.is_none() {
-                progress.stop = Some(format!(
-                    "stopped because the cost in {} is unknown, so the spend cap cannot be kept",
-                    last.0.display()
-                ));
-            }
-            let (cost, outcome) = (
-                turnscope_render::measured_cost(record.metrics.cost.as_ref()),
-                record.outcome.unwrap_or(Outcome::Unknown),
-            );
-            tell(&format!(
-                "[{}/{total}] {} {} #{}: {}, {outcome}, cost {cost}",
-                progress.done, record.config_id, record.task_id, record.trial_id, record.status
-            ));
+            progress.done
         });
+        let Record { config_id, task_id, trial_id, status, outcome, metrics, .. } = &record;
+        let (outcome, cost) =
+            (outcome.unwrap_or(Outcome::Unknown), turnscope_render::measured_cost(metrics.cost.as_ref()));
+        let logs = if *status == Status::Completed { String::new() } else { format!("; see {}", last.0.display()) };
+        tell(&format!(
+            "[{done}/{total}] {config_id} {task_id} #{trial_id}: status {status}, outcome {outcome}, cost {cost}{logs}"
+        ));
         Ok(())
     }
-}
 
-/// What counts against the cap: the upper bound, or the known part where there is none.
-fn at_most((metrics, known): &Spent) -> Decimal {
-    metrics.cost.as_ref().map_or(known, |cost| &cost.upper).clone()
+    /// Counts an attempt against the cap: its upper bound, or its known part where there is none.
+    fn charge(&self, attempt: &Attempt, (metrics, known): &Spent) {
+        let is_complete = attempt.ended().is_some_and(|ended| ended.status == Some(Status::Completed));
+        self.note(|progress| {
+            progress.spent += metrics.cost.as_ref().map_or(known, |cost| &cost.upper);
+            if self.cap.is_some() && is_complete && metrics.cost.is_none() {
+                let cause = format!(
+                    "stopped because the cost in {} is unknown, so the spend cap cannot be kept",
+                    attempt.0.display()
+                );
+                progress.stop = Some(cause + " (give rates that price it, or drop the cap)");
+            }
+        });
+    }
 }

@@ -106,6 +106,7 @@ impl Plan {
             "{} needs a task and a trial",
             path.display()
         );
+        ensure!(!plan.timeout_seconds.is_zero(), "{} needs a timeout_seconds above 0", path.display());
         Ok(Self { folder: std::path::absolute(files::folder_of(path))?, ..plan })
     }
 

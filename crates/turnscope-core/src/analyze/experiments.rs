@@ -81,7 +81,7 @@ pub(super) fn propose(report: &AnalyzeReport) -> Vec<Experiment> {
             "/totals/unattributed_input_tokens",
             format!(
                 "No block covers {}, so repeats there cannot be seen.",
- counted(totals.unattributed_input_tokens, "input token")
+                counted(totals.unattributed_input_tokens, "input token")
             ),
             "List the parts of each prompt, with their fingerprints and reported token counts.",
             "`context_blocks` for each turn.",

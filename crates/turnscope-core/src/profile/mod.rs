@@ -59,7 +59,7 @@ pub(crate) fn mcp_names(tool: &str) -> Option<(&str, &str)> {
     tool.strip_prefix("mcp__")?.split_once("__")
 }
 
-/// Known tokens, and what they are known to have cost.
+/// Known tokens, and the least that they cost.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Spend {
     pub input: u64,
@@ -68,6 +68,8 @@ pub(crate) struct Spend {
     pub output: u64,
     pub reasoning: u64,
     pub cost: Decimal,
+    /// The part of `cost` whose rate may have been higher.
+    pub open: Decimal,
 }
 
 impl Spend {
@@ -78,6 +80,11 @@ impl Spend {
         self.output += other.output;
         self.reasoning += other.reasoning;
         self.cost += &other.cost;
+        self.open += &other.open;
+    }
+
+    pub fn known_cost(&self) -> Decimal {
+        &self.cost - &self.open
     }
 
     pub fn tokens(&self) -> u64 {
@@ -102,6 +109,8 @@ pub struct Item {
     pub tokens: u64,
     /// The known cost of those tokens. Null without rates.
     pub cost: Option<Decimal>,
+    /// `cost`, and the tokens whose rate is not certain at the cheapest that it could be.
+    pub at_least: Option<Decimal>,
     /// The least certain among its parts.
     pub basis: Basis,
     /// Its size, summed over the times that it was added.
@@ -134,7 +143,7 @@ pub(crate) fn profile<'a>(run: &'a Run, rates: &Rates) -> (Profile, Results) {
         let mut sums: HashMap<Leaf, Sum> = HashMap::default();
         let mut sink = |segment: &Segment<'a>, spend: Spend| {
             let &Segment { leaf, basis, tokens, origin: (first_call, slot), is_new } = segment;
-            let added = if is_new { tokens } else { 0 };
+            let added = if is_new || basis == Basis::Reported { tokens } else { 0 };
             if let Some(slot) = slot {
                 let result = results.entry((number, first_call, slot)).or_default();
                 result.0 += added;
@@ -155,7 +164,8 @@ pub(crate) fn profile<'a>(run: &'a Run, rates: &Rates) -> (Profile, Results) {
             path: leaf.path(&label),
             kind: leaf.kind,
             tokens: sum.spend.tokens(),
-            cost: rates.currency().map(|_| sum.spend.cost),
+            cost: rates.currency().map(|_| sum.spend.known_cost()),
+            at_least: rates.currency().map(|_| sum.spend.cost),
             basis: sum.basis,
             added_tokens: sum.added.0,
             times_added: sum.added.1,
@@ -163,7 +173,7 @@ pub(crate) fn profile<'a>(run: &'a Run, rates: &Rates) -> (Profile, Results) {
         }));
     }
     items.sort_unstable_by(|a, b| {
-        (Reverse(&a.cost), Reverse(a.tokens), &a.path).cmp(&(Reverse(&b.cost), Reverse(b.tokens), &b.path))
+        (Reverse(&a.at_least), Reverse(a.tokens), &a.path).cmp(&(Reverse(&b.at_least), Reverse(b.tokens), &b.path))
     });
     (Profile { items, shrinks }, results)
 }
@@ -204,7 +214,7 @@ impl<'a> Node<'a> {
             name,
             kind: items.first().filter(|_| depth > 1).map(|item| item.kind),
             tokens: items.iter().map(|item| item.tokens).sum(),
-            cost: items.iter().map(|item| item.cost.as_ref()).sum(),
+            cost: items.iter().map(|item| item.at_least.as_ref()).sum(),
             basis: items.iter().exactly_one().ok().map(|item| item.basis),
             children: branches
                 .filter_map(|branch| Some(Self::new(branch[0].path.get(depth)?, branch, depth + 1)))

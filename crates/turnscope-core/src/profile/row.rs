@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::{Basis, Leaf, Spend};
 use crate::Decimal;
-use crate::pricing::Layer;
+use crate::pricing::{Layer, Part};
 
 #[derive(Clone)]
 pub struct Segment<'a> {
@@ -26,17 +26,23 @@ pub struct Segment<'a> {
 struct Weight {
     counts: [i64; 3],
     rate: Decimal,
+    open_rate: Decimal,
 }
 
 impl Weight {
     fn add(&mut self, other: &Self, sign: i64) {
         self.counts = std::array::from_fn(|index| self.counts[index] + sign * other.counts[index]);
-        self.rate = if sign > 0 { &self.rate + &other.rate } else { &self.rate - &other.rate };
+        for (own, other) in [(&mut self.rate, &other.rate), (&mut self.open_rate, &other.open_rate)] {
+            if !other.is_zero() {
+                *own = if sign > 0 { &*own + other } else { &*own - other };
+            }
+        }
     }
 
     fn over(&self, tokens: u64) -> Spend {
         let [input, cache_read, cache_write] = self.counts.map(|calls| calls as u64 * tokens);
-        Spend { input, cache_read, cache_write, cost: self.rate.per_million(tokens), ..Spend::default() }
+        let (cost, open) = (self.rate.per_million(tokens), self.open_rate.per_million(tokens));
+        Spend { input, cache_read, cache_write, cost, open, ..Spend::default() }
     }
 }
 
@@ -57,13 +63,15 @@ impl<'a> Row<'a> {
         self.segments.extend(Some(segment).filter(|segment| segment.tokens > 0));
     }
 
-    /// Charges one call for the tokens in `range`. An unknown rate charges no money.
-    pub fn charge(&mut self, range: std::ops::Range<u64>, layer: Layer, rate: Option<&Decimal>) {
-        let counts = [true, layer == Layer::CacheRead, layer == Layer::CacheWrite].map(i64::from);
-        let weight = Weight { counts, rate: rate.cloned().unwrap_or_default() };
-        self.marks.entry(range.end).or_default().add(&weight, 1);
-        if range.start > 0 {
-            self.marks.entry(range.start).or_default().add(&weight, -1);
+    /// Charges one part of a call for the tokens from `start` on. An unknown rate charges no money.
+    pub fn charge(&mut self, start: u64, part: &Part) {
+        let counts = [true, part.layer == Layer::CacheRead, part.layer == Layer::CacheWrite].map(i64::from);
+        let rate = part.cheapest_rate().cloned().unwrap_or_default();
+        let weight =
+            Weight { counts, open_rate: if part.rate().is_some() { Decimal::ZERO } else { rate.clone() }, rate };
+        self.marks.entry(start + part.tokens).or_default().add(&weight, 1);
+        if start > 0 {
+            self.marks.entry(start).or_default().add(&weight, -1);
         }
     }
 

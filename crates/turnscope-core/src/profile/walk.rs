@@ -3,6 +3,7 @@
 
 use super::row::{Row, Segment};
 use super::{Basis, Kind, Leaf, Spend};
+use crate::Decimal;
 use crate::analyze::Block;
 use crate::pricing::{self, Layer};
 use crate::rates::Quote;
@@ -67,17 +68,21 @@ impl<'a> Walker<'a> {
     }
 
     fn charge(&mut self, call: &Call, quote: &Quote, aside: Option<Kind>, sink: &mut impl Sink<'a>) {
+        // A call's parts go to one leaf, which counts the call once.
+        let mut latest = None;
         let mut direct = |walker: &Self, kind: Kind, spend: Spend| {
-            sink(&Segment { basis: Basis::Reported, ..walker.segment(kind.into(), spend.tokens()) }, spend);
+            let is_new = latest.replace(kind) != Some(kind);
+            sink(&Segment { basis: Basis::Reported, is_new, ..walker.segment(kind.into(), spend.tokens()) }, spend);
         };
         let mut start = 0;
         call.with_write_classes(|classes| {
             pricing::parts(&call.tokens, classes, quote.card.as_deref(), |part| {
                 if part.layer != Layer::Output && aside.is_none() {
-                    self.row.charge(start..start + part.tokens, part.layer, part.rate());
+                    self.row.charge(start, &part);
                     return start += part.tokens;
                 }
                 let tokens_if = |holds: bool| if holds { part.tokens } else { 0 };
+                let cost = part.cheapest_rate().map(|rate| rate.per_million(part.tokens)).unwrap_or_default();
                 let spend = Spend {
                     // Cache counts without an input count are priced, but they are no known input.
                     input: tokens_if(part.layer != Layer::Output && call.tokens.input.is_some()),
@@ -85,7 +90,8 @@ impl<'a> Walker<'a> {
                     cache_write: tokens_if(part.layer == Layer::CacheWrite),
                     output: tokens_if(part.layer == Layer::Output),
                     reasoning: call.tokens.reasoning.filter(|_| part.layer == Layer::Output).unwrap_or(0),
-                    cost: part.rate().map(|rate| rate.per_million(part.tokens)).unwrap_or_default(),
+                    open: if part.rate().is_some() { Decimal::ZERO } else { cost.clone() },
+                    cost,
                 };
                 direct(self, aside.unwrap_or(Kind::Output), spend);
             });

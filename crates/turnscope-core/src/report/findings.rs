@@ -197,7 +197,7 @@ fn about_calls(kind: FindingKind, summary: String, calls: &[&Call], leaves: Kind
         subject: kind.to_string(),
         summary,
         tokens: is_known.then(|| items().map(|item| item.tokens).sum()),
-        cost: is_known.then(|| items().filter_map(|item| item.cost.as_ref()).sum()),
+        cost: is_known.then(|| items().filter_map(|item| item.at_least.as_ref()).sum()),
         call_ids: calls.iter().map(|call| call.id.to_string()).collect(),
     }
 }
@@ -247,7 +247,7 @@ fn subagents(run: &Run, accounting: &AccountingReport) -> Vec<Finding> {
             summary: format!("`{label}` made {} in a context of its own.", counted(share.model_calls, "call")),
             subject: label,
             tokens: Some(share.usage.known_tokens()),
-            cost: share.cost.known_subtotal.clone(),
+            cost: share.cost.at_least.clone(),
             call_ids: thread.calls.iter().take(1).map(|call| call.id.to_string()).collect(),
         })
     });

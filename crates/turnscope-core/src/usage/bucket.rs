@@ -94,7 +94,7 @@ impl Bucket {
 impl Share {
     /// Whatever is unknown about the whole could belong to any of its shares.
     pub fn figures(&self, whole: &Figures, holds_the_calls: bool) -> Figures {
-        let Spend { input, output, cache_read, cache_write, reasoning, cost } = &self.spend;
+        let Spend { input, output, cache_read, cache_write, reasoning, cost, .. } = &self.spend;
         let part = |known: &u64, of: Sum| Sum {
             known: *known,
             unknown_calls: of.unknown_calls,
@@ -111,7 +111,7 @@ impl Share {
         let calls = |count: u64| if holds_the_calls { count } else { 0 };
         let (usage, amount) = (&whole.usage, &whole.cost.amount);
         let total = amount.total.as_ref().map(|_| cost.clone());
-        let known_subtotal = amount.known_subtotal.as_ref().map(|_| cost.clone());
+        let known_subtotal = amount.known_subtotal.as_ref().map(|_| self.spend.known_cost());
         Figures {
             model_calls: calls(whole.model_calls),
             failed_calls: calls(whole.failed_calls),
@@ -129,6 +129,7 @@ impl Share {
                 amount: Cost {
                     currency: amount.currency.clone(),
                     known_subtotal,
+                    at_least: amount.at_least.as_ref().map(|_| cost.clone()),
                     bounds: total.clone().map(Interval::exactly),
                     total,
                 },

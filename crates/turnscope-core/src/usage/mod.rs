@@ -122,6 +122,10 @@ impl<'a> Summary<'a> {
             for tool in call.tools().iter().filter(|_| walker.is_some()) {
                 query.share(group, &Leaf { tool: Some(&tool.name), ..Kind::ToolResult.into() }).uses += 1;
             }
+            if call.count() == 0 {
+                self.limitations
+                    .insert("Some spend is recorded only as a sum, so there were more calls than are counted.");
+            }
             if let Some(usd) = call.claimed_usd.and_then(Decimal::from_f64) {
                 let claim = self.claim.get_or_insert_default();
                 claim.usd += &usd;

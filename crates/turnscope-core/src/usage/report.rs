@@ -71,8 +71,8 @@ pub struct GapSum {
 }
 
 impl Figures {
-    /// Known cost, then known tokens.
+    /// The least cost, then known tokens.
     pub fn size(&self) -> (Option<&Decimal>, u64) {
-        (self.cost.amount.known_subtotal.as_ref(), self.usage.known_tokens())
+        (self.cost.amount.at_least.as_ref(), self.usage.known_tokens())
     }
 }

@@ -1,6 +1,9 @@
 //! Codex. A call is a `token_usage_record`, or in older versions a `token_count` whose running totals moved.
 
+use std::sync::LazyLock;
+
 use compact_str::{CompactString, format_compact};
+use memchr::memmem::Finder;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Action, Call, Name, Purpose, Setting, Span, ToolResult, ToolUse};
 use xxhash_rust::xxh3::xxh3_128;
@@ -8,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::content::Content;
 use super::line_log::{Marks, read_all};
 use super::{LineLog, ThreadLog, assemble, folder_variable};
+use crate::read::excerpt::{self, Aside};
 use crate::read::loose::Loose;
 use crate::tools::{self, hash};
 use crate::{Clue, Detail, Format, Source, provider};
@@ -120,7 +124,7 @@ fn inner(object: Loose) -> Payload {
 }
 
 impl Payload<'_> {
-    fn what(&self, kind: &str, detail: Detail) -> What {
+    fn what(&self, kind: &str, aside: Aside, detail: Detail) -> What {
         match (kind, self.kind.word()) {
             ("session_meta", _) => What::Session(self.session().into()),
             ("turn_context", _) | ("event_msg", "task_started") => {
@@ -152,7 +156,7 @@ impl Payload<'_> {
                 What::Reply(Some((hash(self.call_id.0), self.tool()).into()))
             }
             ("response_item", "function_call_output" | "custom_tool_call_output") => {
-                What::Output(hash(self.call_id.0), result(self.output))
+                What::Output(hash(self.call_id.0), result(aside.restore(self.output)))
             }
             ("event_msg", "item_completed") => {
                 inner(self.item).effect().map_or(What::Other, |effect| What::Effect(effect.into()))
@@ -294,9 +298,14 @@ impl LineLog for Log {
     }
 
     fn parse(json: &str, detail: Detail) -> serde_json::Result<Record> {
-        let line: Line = serde_json::from_str(json)?;
-        let what = line.payload.as_ref().map_or(What::Other, |payload| payload.what(line.kind.word(), detail));
-        Ok(Record { at_ms: line.timestamp.time_ms(), ordinal: line.ordinal.count(), what })
+        static OUTPUT: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#"","output":""#));
+        let output = (json.len() >= excerpt::SHORTEST).then(|| excerpt::string_after(json, &OUTPUT)).flatten();
+        excerpt::parse(json, output, None, |json, aside| {
+            let line: Line = serde_json::from_str(json)?;
+            let what =
+                line.payload.as_ref().map_or(What::Other, |payload| payload.what(line.kind.word(), aside, detail));
+            Ok(Record { at_ms: line.timestamp.time_ms(), ordinal: line.ordinal.count(), what })
+        })
     }
 
     fn take(&mut self, Record { at_ms, ordinal, what }: Record) {

@@ -160,6 +160,7 @@ pub fn assemble(events: Vec<AgentEvent>, with_tools: bool) -> Vec<Run> {
             id,
             agent: agent.into(),
             refusals: refusals.into_iter().unique_by(|refusal| refusal.id.clone()).collect(),
+            is_telemetry: true,
             leaves_out: Some(LEAVES_OUT),
             ..Run::default()
         }

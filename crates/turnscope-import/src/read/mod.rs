@@ -1,5 +1,6 @@
 //! From files to JSON values: the plumbing that every importer shares.
 
+pub mod excerpt;
 pub mod glimpse;
 pub mod lines;
 #[macro_use]

@@ -77,7 +77,7 @@ fn listed_calls(view: &Numbered, misses: &[&CacheMiss]) -> BTreeSet<usize> {
         .chain(misses.iter().map(|miss| &miss.call_id))
         .map(|id| view.number(id));
     let costliest =
-        report.calls.iter().k_largest_by_key(MOST_ROWS, |call| (call.cost.known_subtotal.clone(), call.input_tokens));
+        report.calls.iter().k_largest_by_key(MOST_ROWS, |call| (call.cost.at_least.clone(), call.input_tokens));
     linked.chain(costliest.map(|call| call.number)).collect()
 }
 

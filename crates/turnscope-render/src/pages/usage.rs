@@ -57,7 +57,7 @@ fn label(group: &Group, key: Key) -> &str {
 /// `asked` is the table that the user asked for. `link` gives the address of a run's page, if runs have pages.
 pub fn usage(overview: &Overview, asked: Option<&UsageReport>, link: Option<&dyn Fn(&str) -> String>) -> Page {
     let (runs, totals) = (&overview.runs, &overview.runs.totals);
-    let weigher = Weigher(totals.cost.amount.known_subtotal.as_ref().is_some_and(|known| !known.is_zero()));
+    let weigher = Weigher(totals.cost.amount.at_least.as_ref().is_some_and(|known| !known.is_zero()));
     let title = bill(totals.model_calls, &totals.usage, &totals.cost.amount);
     let stacks = overview
         .stacks
@@ -150,7 +150,7 @@ fn tools(report: Option<&UsageReport>, weigher: Weigher) -> Markup {
     let largest = report.groups.iter().map(|group| weigher.weight(&group.figures)).fold(0.0, f64::max);
     let row = |group: &Group| {
         let (name, figures) = (label(group, Key::Tool), &group.figures);
-        let kind = name.strip_prefix('(').and_then(|name| name.strip_suffix(')')?.parse().ok());
+        let kind = crate::usage::kind_in_brackets(name);
         html! { tr {
             td.name.soft[kind.is_some()] { (printable(kind.map_or(name, |kind| kind_name(kind)))) }
             td.number.minor { @if kind.is_none() { (count(figures.tool_uses.unwrap_or(0))) } }

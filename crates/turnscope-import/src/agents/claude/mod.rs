@@ -1,6 +1,6 @@
 //! Claude Code. A call is its `message.id`, in however many lines and files.
 
-mod abridge;
+mod layout;
 mod record;
 mod requests;
 

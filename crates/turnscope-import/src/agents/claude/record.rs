@@ -6,11 +6,12 @@ use serde::de::IgnoredAny;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Name, Purpose, ToolResult, ToolUse};
 
-use super::abridge::abridged;
+use super::layout::long_values;
 use super::requests::{Request, Shape};
 use crate::Detail;
 use crate::agents::content::Content;
 use crate::provider::{self, Usage};
+use crate::read::excerpt::{self, Aside};
 use crate::read::loose::Loose;
 use crate::tools::{self, Measured, hash};
 
@@ -105,15 +106,16 @@ fn inner(object: Loose) -> Inner {
 }
 
 pub fn parse(json: &str, detail: Detail) -> serde_json::Result<Record> {
-    let read = |json: &str| match detail {
-        Detail::Totals => parse_with::<IgnoredAny>(json, false),
-        Detail::Full => parse_with::<Content>(json, true),
-    };
-    abridged(json).and_then(|json| read(&json).ok()).map_or_else(|| read(json), Ok)
+    let [result, copy] = long_values(json);
+    excerpt::parse(json, result, copy, |json, aside| match detail {
+        Detail::Totals => parse_with::<IgnoredAny>(json, aside, false),
+        Detail::Full => parse_with::<Content>(json, aside, true),
+    })
 }
 
 fn parse_with<'a, C: Deserialize<'a> + Default + Into<Content<'a>>>(
     json: &'a str,
+    aside: Aside,
     is_full: bool,
 ) -> serde_json::Result<Record> {
     let mut line: Line<C> = serde_json::from_str(json)?;
@@ -139,7 +141,7 @@ fn parse_with<'a, C: Deserialize<'a> + Default + Into<Content<'a>>>(
         }
         ("api-request-shape", ..) if is_full => What::Shape(hash(line.shape_hash.0), Shape::new(line.shape)),
         ("attachment", ..) => attachment(inner(line.attachment), line.rendered, own_id),
-        ("user", _, Some(message)) if is_full => input(message.content.into(), line.tool_use_result),
+        ("user", _, Some(message)) if is_full => input(message.content.into(), line.tool_use_result, aside),
         _ => What::Other,
     };
     let unnamed = || line.is_sidechain.is_true().then(|| "sidechain".into());
@@ -238,10 +240,11 @@ fn attachment(attachment: Inner, rendered: Loose, own_id: impl FnOnce() -> Compa
     )
 }
 
-fn input(content: Content, shown_result: Loose) -> What {
+fn input(content: Content, shown_result: Loose, aside: Aside) -> What {
     let results = content.blocks.iter().filter(|block| block.kind.word() == "tool_result");
-    let results =
-        results.map(|block| (hash(block.tool_use_id.0), Measured::of(block.content).result(block.is_error.is_true())));
+    let results = results.map(|block| {
+        (hash(block.tool_use_id.0), Measured::of(aside.restore(block.content)).result(block.is_error.is_true()))
+    });
     // That copy of the result can be large, and only a subagent's has anything that is needed.
     let subagent = shown_result.0.contains("\"agentId\"").then(|| inner(shown_result).agent_id.owned()).flatten();
     What::Input(results.collect(), subagent, content.message_bytes())
