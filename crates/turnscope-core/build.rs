@@ -15,7 +15,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     // A manifest of its own resolves offline, whichever of this workspace's other dependencies were downloaded.
     let manifest = out.join("Cargo.toml");
     let package = "[workspace]\n[package]\nname = 'probe'\nedition = '2024'\n[lib]\npath = 'lib.rs'";
-    fs::write(&manifest, format!("{package}\n[dependencies]\ngenai-prices = '={VERSION}'\n"))?;
+    fs::write(
+        &manifest,
+        format!("{package}\n[dependencies]\ngenai-prices = {{ version = '={VERSION}', default-features = false }}\n"),
+    )?;
     let arguments =
         ["metadata", "--offline", "--format-version=1", "--filter-platform", &env::var("HOST")?, "--manifest-path"];
     let output = Command::new(env::var("CARGO")?).args(arguments).arg(&manifest).output()?;
