@@ -241,8 +241,9 @@ def test_a_newer_format_is_refused_untouched(nodes, generated_logs, tmp_path):
 
 
 @needs_shared
-def test_a_session_counts_once_from_its_log_and_its_telemetry(new_ledger):
-    for sources in itertools.permutations([SHARED / "samples/agents/codex", SHARED / "samples/agents/codex-otlp"]):
+@pytest.mark.parametrize("agent", ["claude-code", "codex", "gemini-cli"])
+def test_a_session_counts_once_from_its_log_and_its_telemetry(new_ledger, agent):
+    for sources in itertools.permutations(SHARED / f"samples/agents/{agent}{kind}" for kind in ("", "-otlp")):
         ledger = new_ledger()
         assert ["left out" in sync(ledger, source).stderr for source in sources] == [False, True]
         assert figures("--ledger", ledger) == figures(sources[0])

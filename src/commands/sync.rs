@@ -77,9 +77,10 @@ impl Sync {
         if stamps.is_empty() && import.runs.is_empty() {
             return print(format!("Nothing is new for {name}.\n").as_bytes());
         }
-        for run in ledger.take_doubles(&mut import.runs).context(name.clone())? {
-            let source = if run.is_telemetry { "log" } else { "telemetry" };
-            tell(&format!("note: run {} is left out, since the ledger has it from the agent's {source}", run.id));
+        for id in ledger.take_doubles(&mut import.runs).context(name.clone())? {
+            tell(&format!(
+                "note: {id} is left out, since it is in both a log and an export, and the ledger has the other"
+            ));
         }
         ledger
             .sync(&turnscope_ledger::Sync {

@@ -57,6 +57,7 @@ pub static CALLS: Table = Table {
         "id",
         "id_rest",
         "run_key",
+        "thread_key",
         "at_ms",
         "shape",
         "model_calls",

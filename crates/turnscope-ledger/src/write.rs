@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use turnscope_core::pricing::Tokens;
-use turnscope_core::run::{Call, Damage, Name, Run};
+use turnscope_core::run::{Call, Damage, Name, Run, Thread};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::schema::{CALLS, FILES, GAPS, NO_TIME, Shape, Value};
@@ -28,7 +28,11 @@ fn key(name: &str) -> i64 {
 }
 
 fn run_key(run: &Run) -> i64 {
-    key(&format!("{}\n{}", run.agent, run.id))
+    thread_key(&run.agent, &run.id)
+}
+
+fn thread_key(agent: &str, id: &str) -> i64 {
+    key(&format!("{agent}\n{id}"))
 }
 
 /// Of two copies of a call, the one with more output wins, then a final one, then the one with more counts, then an
@@ -47,13 +51,14 @@ fn version(call: &Call, now_ms: i64) -> i64 {
 struct Entry<'a> {
     id: [i64; 2],
     run: &'a Run,
-    run_key: i64,
+    /// Of its run and its thread.
+    keys: [i64; 2],
     call: &'a Call,
     shape: Shape,
 }
 
 impl<'a> Entry<'a> {
-    fn new(run: &'a Run, run_key: i64, call: &'a Call, shape: Shape) -> Self {
+    fn new(run: &'a Run, keys: [i64; 2], call: &'a Call, shape: Shape) -> Self {
         let id = match run.has_local_ids {
             true => xxh3_128(format!("{} {} {:?} {:?}", run.id, call.id, call.at_ms, call.tokens.counts()).as_bytes()),
             false => xxh3_128(call.id.as_bytes()),
@@ -62,16 +67,17 @@ impl<'a> Entry<'a> {
         Self {
             id: [(id >> 65) as i64, id as i64],
             run,
-            run_key,
+            keys,
             call,
             shape: Shape(shape.0 | if run.is_telemetry { Shape::TELEMETRY } else { 0 }),
         }
     }
 
     fn row(&self, sync: &Sync<'a>) -> Vec<Value<'a>> {
-        let Self { id, run, run_key, call, shape } = *self;
+        let Self { id, run, keys, call, shape } = *self;
         let calls = if shape.has(Shape::REFUSED) { 1 } else { call.count() as i64 };
-        let numbers = [id[0], id[1], run_key, call.at_ms.unwrap_or(NO_TIME).max(NO_TIME), shape.0, calls].into_iter();
+        let numbers =
+            [id[0], id[1], keys[0], keys[1], call.at_ms.unwrap_or(NO_TIME).max(NO_TIME), shape.0, calls].into_iter();
         let numbers = numbers
             .chain(Shape::counts(call).map(|count| count.unwrap_or(0) as i64))
             .chain([call.web_searches.into(), version(call, sync.now_ms)]);
@@ -92,14 +98,28 @@ impl Ledger {
         Ok(stamps)
     }
 
-    /// Takes out the runs that the ledger has from the other of an agent's log and its telemetry. They would count twice.
-    pub fn take_doubles(&self, runs: &mut Vec<Run>) -> Result<Vec<Run>> {
+    /// Takes out what the ledger has from the other of an agent's log and its telemetry, since it would count twice, and
+    /// returns its ids. Telemetry may tell of a subagent's thread as a run of its own.
+    pub fn take_doubles(&self, runs: &mut Vec<Run>) -> Result<Vec<Name>> {
         let told = runs.iter().filter(|run| run.is_telemetry).map(run_key).chain([0]).join(", ");
         let (calls, is_told) = (self.0.latest(&CALLS), format!("shape >= {}", Shape::TELEMETRY));
+        let wanted = format!("{is_told} OR run_key IN ({told}) OR thread_key IN ({told})");
         let mut held = HashSet::default();
-        let sql = format!("SELECT DISTINCT run_key, {is_told} FROM {calls} WHERE {is_told} OR run_key IN ({told})");
-        self.0.query(&sql, &mut |row| held.extend([(row[0].number(), row[1].number() == 1)]))?;
-        Ok(runs.extract_if(.., |run| held.contains(&(run_key(run), !run.is_telemetry))).collect())
+        self.0.query(
+            &format!("SELECT DISTINCT run_key, thread_key, {is_told} FROM {calls} WHERE {wanted}"),
+            &mut |row| {
+                // A thread of telemetry is named by its kind, which says nothing of a log's threads.
+                let is_told = row[2].number() == 1;
+                held.extend([row[0], row[usize::from(!is_told)]].map(|key| (key.number(), is_told)))
+            },
+        )?;
+        let mut taken: Vec<_> =
+            runs.extract_if(.., |run| held.contains(&(run_key(run), !run.is_telemetry))).map(|run| run.id).collect();
+        for Run { agent, threads, .. } in runs.iter_mut().filter(|run| !run.is_telemetry) {
+            let is_held = |thread: &mut Thread| held.contains(&(thread_key(agent, &thread.id), true));
+            taken.extend(threads.extract_if(.., is_held).map(|thread| thread.id));
+        }
+        Ok(taken)
     }
 
     /// The files are marked as read last, so that whatever fails, the next sync reads them again.
@@ -118,15 +138,18 @@ impl Ledger {
                 )
             })
             .collect();
-        let mut entries: Vec<_> =
-            refusals.iter().map(|(run, call)| Entry::new(run, run_key(run), call, Shape(Shape::REFUSED))).collect();
+        let mut entries: Vec<_> = refusals
+            .iter()
+            .map(|(run, call)| Entry::new(run, [run_key(run); 2], call, Shape(Shape::REFUSED)))
+            .collect();
         for (run, key) in sync.runs.iter().map(|run| (run, run_key(run))) {
             for thread in &run.threads {
+                let keys = [key, thread_key(&run.agent, &thread.id)];
                 entries.extend(
                     thread
                         .calls
                         .iter()
-                        .map(|call| Entry::new(run, key, call, Shape::of(call, thread.subagent.is_some()))),
+                        .map(|call| Entry::new(run, keys, call, Shape::of(call, thread.subagent.is_some()))),
                 );
             }
         }
