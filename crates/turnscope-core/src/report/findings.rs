@@ -117,7 +117,8 @@ fn repeats<'a>(uses: &'a [Use], accounting: &'a AccountingReport) -> impl Iterat
         repeated.iter().map(|repeat| repeat.event_ids.iter().filter_map(|id| by_event.get(id).copied()).collect_vec());
     let by_subject = groups.filter(|group| group.len() > 1).into_group_map_by(|group| group[0].subject());
     by_subject.into_iter().map(|(subject, groups)| {
-        let again = groups.iter().flat_map(|group| &group[1..]).copied().collect_vec();
+        let again =
+            groups.iter().flat_map(|group| &group[1..]).copied().sorted_by_key(|one| one.call.at_ms).collect_vec();
         let summary = format!("`{subject}` returned what the context already held, {}.", counted(again.len(), "time"));
         Finding::about_uses(FindingKind::RepeatedLookup, subject, summary, &again)
     })

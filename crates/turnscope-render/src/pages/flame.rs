@@ -69,7 +69,7 @@ impl Flame<'_> {
                 title { (printable(&path)) ": " (facts.collect::<Vec<_>>().join(", ")) }
                 rect width="100%" height="100%" rx="4" {}
                 // Unlike SVG text this ends in an ellipsis, so a figure that is cut cannot pass for another.
-                foreignObject width="100%" height="100%" { div { (printable(name)) " · " (mark) (figure) } }
+                foreignObject width="100%" height="100%" { div { p { (printable(name)) " · " (mark) (figure) } } }
             }
         });
         self.depth = self.depth.max(depth);
