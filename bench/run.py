@@ -32,6 +32,7 @@ SHAPES: list[tuple[str, Callable[[Path, int], None], int, list[str]]] = [
     ("tiny files", shapes.tiny_files, 10_000, ["usage input", "report input", "usage input -o page.html"]),
     ("nested subagents", shapes.nested_subagents, 1000, ["usage input", "report input"]),
     ("spans in one trace", shapes.one_trace, 100_000, ["usage input", "report input"]),
+    ("copies of a real export", shapes.real_exports, 200, ["usage input"]),
     ("spans in one chain", shapes.deep_trace, 10_000, ["usage input", "report input"]),
     (
         "trials",
@@ -109,20 +110,28 @@ def growth(_: argparse.Namespace) -> None:
 
 
 def service(flags: argparse.Namespace) -> None:
-    body = json.dumps(json.loads((ROOT / "examples/service/trace.json").read_text()), separators=(",", ":"))
-    Path("post.lua").write_text(f'wrk.method="POST" wrk.headers["Content-Type"]="application/json" wrk.body=[[{body}]]')
+    example = json.loads((ROOT / "examples/service/trace.json").read_text())
+    turns = [{"id": str(n), "input_tokens": 900 * n, "output_tokens": 90, "cached_input_tokens": 0} for n in (1, 2, 3)]
+    loads = [
+        ("`/healthz`", None, "10"),
+        ("`analyze`, the example with its blocks", example, "10"),
+        ("`analyze`, three plain turns", {"version": 1, "turns": turns}, "5"),
+        ("The same", {"version": 1, "turns": turns}, flags.seconds),
+    ]
     heading("Route, with 64 connections", "Requests a second", "Errors", "Memory afterwards")
     with subprocess.Popen(ours("serve --listen 127.0.0.1:0"), env={}, stderr=subprocess.PIPE, text=True) as server:
         assert server.stderr
         origin = server.stderr.readline().split()[-1]
         urlopen(f"{origin}/healthz").close()
-        for route, seconds in (("/healthz", 10), ("/api/v1/analyze", 5), ("/api/v1/analyze", flags.seconds)):
-            script = ["-s", "post.lua"] if route != "/healthz" else []
-            load = subprocess.check_output(["wrk", "-t1", "-c64", f"-d{seconds}", *script, origin + route], text=True)
+        for name, body, seconds in loads:
+            post = 'wrk.method="POST" wrk.headers["Content-Type"]="application/json"'
+            Path("post.lua").write_text(f"{post} wrk.body=[==[{json.dumps(body)}]==]")
+            target = ["-s", "post.lua", f"{origin}/api/v1/analyze"] if body else [f"{origin}/healthz"]
+            load = subprocess.check_output(["wrk", "-t1", "-c64", f"-d{seconds}", *target], text=True)
             rate = float(re.findall(r"Requests/sec: +(\S+)", load)[0])
             memory = int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(server.pid)])) // 1024
             errors = "; ".join(re.findall(r"(?:Socket errors|Non-2xx).*", load)) or "none"
-            row(f"`{route}` for {seconds} s", f"{rate:,.0f}", errors, f"{memory} MiB")
+            row(f"{name}, for {seconds} s", f"{rate:,.0f}", errors, f"{memory} MiB")
         server.terminate()
 
 

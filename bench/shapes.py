@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import random
+import re
 from collections.abc import Iterator
 from datetime import datetime, timezone
 from pathlib import Path
@@ -73,6 +74,14 @@ def one_trace(path: Path, spans: int, is_chain: bool = False) -> None:
         file.write('{"resourceSpans": [{"scopeSpans": [{"spans": [')
         file.writelines(map(span, range(spans)))
         file.write("]}]}]}")
+
+
+def real_exports(path: Path, copies: int) -> None:
+    """An exporter's output with its messages, again and again under new ids."""
+    export = json.dumps(json.loads((Path(__file__).parent / "../examples/traces/baseline.otlp.json").read_text()))
+    with path.open("w") as file:
+        for copy in range(copies):
+            print(re.sub(r'("traceId": "|msg_)\w{6}', rf"\g<1>{copy:06x}", export), file=file)
 
 
 def deep_trace(path: Path, spans: int) -> None:
