@@ -17,7 +17,7 @@ Json = dict[str, Any]
 # A tool's name, its arguments, and the tokens that it returns.
 Step = tuple[str, Json, int]
 
-PROJECT = "/work/shop"
+PROJECT = "/home/dev/shop"
 FILES = ["src/cart.ts", "src/checkout.ts", "src/coupons.ts", "src/tax.ts", "src/api/orders.ts", "test/cart.test.ts"]
 SYSTEM_TOKENS = 14_200
 dice = random.Random(7)
