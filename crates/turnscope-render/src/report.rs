@@ -126,7 +126,7 @@ impl<'a> Numbered<'a> {
             }
             (_, times) => counted(times, "time"),
         };
-        let cost = self.is_priced().then(|| format!("{mark}{}", self.part_cost(item.at_least.as_ref())));
+        let cost = self.is_priced().then(|| self.part_cost(item.at_least.as_ref()));
         let figures = [
             format!("{mark}{}", count(item.tokens)),
             share(Some(self.weight(item) / whole)),
