@@ -1,16 +1,13 @@
-"""Inputs past the limits, and secrets in every kind of input."""
+"""Inputs past the limits."""
 
 import gzip
 import json
-import re
 import resource
-import shutil
-import sqlite3
+import zipfile
 
 import pytest
-from harness import SHARED, claude_call, needs_shared, report, turnscope
+from harness import claude_call, report, turnscope
 
-SECRET = "hunter2"
 MEBIBYTE = gzip.compress(b"x" * 2**20)
 
 
@@ -54,34 +51,20 @@ def test_a_line_of_100_megabytes_loses_no_call(tmp_path):
     assert report("report", tmp_path / "s.jsonl")["accounting"]["usage"]["output_tokens"]["total"] == 20
 
 
-def planted(text):
-    """Puts the secret into all prose and all paths. Labels, such as a model's name, have neither shape."""
-
-    def plant(string):
-        is_name = re.fullmatch(r'"((chat|invoke_agent|execute_tool) \S+|[\w.-]+/[\w.:/-]+)"', string.group())
-        return string.group() if is_name else re.sub(r"(?<=[a-z]{2})([ /])(?=[a-z])", rf"\1{SECRET}\1", string.group())
-
-    return re.sub(r'"(?:[^"\\]|\\.)*"', plant, text)
+def inspect_log(samples=(), **plan):
+    return {"eval": {"eval_id": "e", "task": "t", **plan}, "plan": {}, "samples": list(samples)}
 
 
-@needs_shared
-def test_no_secret_leaves_from_any_sample(tmp_path):
-    carriers = 0
-    for number, truth in enumerate(sorted(SHARED.glob("samples/*/*/truth.json"))):
-        folder = shutil.copytree(truth.parent, tmp_path / str(number), copy_function=shutil.copyfile)
-        for file in folder.rglob("*.json*"):
-            file.write_text(planted(file.read_text()))
-        for file in folder.rglob("*.db"):
-            with sqlite3.connect(file) as database:
-                database.create_function("planted", 1, planted)
-                database.execute("UPDATE part SET data = planted(data)")
-            database.close()
-        carriers += any(SECRET.encode() in file.read_bytes() for file in folder.rglob("*.*") if file.is_file())
-        for command in (["normalize", "--to", "events", "--tools"], ["report", "--redact", "--json"]):
-            assert SECRET not in turnscope(*command, folder, "--all", code=None).stdout, (truth, command)
-        turnscope("sync", folder, "--ledger", tmp_path / "ledger.db")
-    assert carriers > 30
-    for row in sqlite3.connect(tmp_path / "ledger.db").execute(
-        "SELECT provider, model, service_tier, run, agent FROM calls"
-    ):
-        assert SECRET not in json.dumps(row)
+def test_an_archive_that_expands_without_end_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "bomb.eval", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("header.json", json.dumps(inspect_log()))
+        for number in range(24):
+            archive.writestr(f"samples/{number}.json", "{}" + " " * 10**8)
+    assert "expands" in capped("usage", tmp_path / "bomb.eval", code=2)
+
+
+def test_a_plan_of_endless_trials_is_refused(tmp_path):
+    log = tmp_path / "log.json"
+    log.write_text(json.dumps(inspect_log(dataset={"sample_ids": list(range(50_000))}, config={"epochs": 10**9})))
+    assert "0 model calls" in capped("usage", log, code=0)
+    assert "1,000,000 trials" in capped("study", "import", log, log, "--objective", "turns", code=2)

@@ -245,5 +245,7 @@ def test_a_newer_format_is_refused_untouched(nodes, generated_logs, tmp_path):
 def test_a_session_counts_once_from_its_log_and_its_telemetry(new_ledger, agent):
     for sources in itertools.permutations(SHARED / f"samples/agents/{agent}{kind}" for kind in ("", "-otlp")):
         ledger = new_ledger()
-        assert ["left out" in sync(ledger, source).stderr for source in sources] == [False, True]
-        assert figures("--ledger", ledger) == figures(sources[0])
+        for source in sources:
+            sync(ledger, source)
+        assert figures("--by", "run", "--ledger", ledger) == figures("--by", "run", *sources)
+        assert "only the one with more calls" in turnscope("usage", "--ledger", ledger).stdout

@@ -1,22 +1,18 @@
-//! The flags that say what to read, and how to price it.
+//! The flags that say what to read, and what may be assumed about it.
 
-use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
-use std::sync::atomic::Ordering;
-use std::sync::mpsc;
-use std::time::Duration;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
+use anyhow::{Result, bail};
 use clap::builder::PossibleValuesParser;
-use indicatif::{ProgressBar, ProgressStyle};
+use clap::{Args, ValueEnum};
 use itertools::Itertools;
-use turnscope_core::counted;
-use turnscope_core::rates::{self, Rates};
+use serde::Deserialize;
 use turnscope_core::run::Assumptions;
-use turnscope_import::{Convention, Detail, FORMATS, Import, Options, Progress, Selection, Source};
+use turnscope_import::{Convention, Detail, FORMATS, Format, Import, Options, Selection, Source};
 
 use crate::files;
+use crate::output::{listing, quoted};
+use crate::progress::with_progress;
 
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Reading")]
@@ -40,24 +36,32 @@ pub struct Reading {
 #[derive(Args, Clone, Default)]
 pub struct Assuming {
     /// Assume that a missing cache count is zero, as it is for producers that leave zeros out
-    #[arg(long, value_parser = ["unknown", "zero"], value_name = "AS")]
-    missing_cache: Option<String>,
+    #[arg(long, value_name = "AS")]
+    pub missing_cache: Option<MissingCache>,
     /// Assume that a failed call without usage was not billed
-    #[arg(long, value_parser = ["unknown", "unbilled"], value_name = "AS")]
-    failed_calls: Option<String>,
+    #[arg(long, value_name = "AS")]
+    pub failed_calls: Option<FailedCalls>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum MissingCache {
+    Unknown,
+    Zero,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FailedCalls {
+    Unknown,
+    Unbilled,
 }
 
 impl Assuming {
-    pub fn from_words(missing_cache: Option<&str>, failed_calls: Option<&str>) -> Result<Self> {
-        ensure!(matches!(missing_cache, None | Some("unknown" | "zero")), "missing_cache is unknown or zero");
-        ensure!(matches!(failed_calls, None | Some("unknown" | "unbilled")), "failed_calls is unknown or unbilled");
-        Ok(Self { missing_cache: missing_cache.map(String::from), failed_calls: failed_calls.map(String::from) })
-    }
-
     pub fn assumptions(&self) -> Assumptions {
         Assumptions {
-            missing_cache_is_zero: self.missing_cache.as_deref() == Some("zero"),
-            failed_calls_are_unbilled: self.failed_calls.as_deref() == Some("unbilled"),
+            missing_cache_is_zero: self.missing_cache == Some(MissingCache::Zero),
+            failed_calls_are_unbilled: self.failed_calls == Some(FailedCalls::Unbilled),
         }
     }
 }
@@ -72,7 +76,7 @@ impl Reading {
         };
         Options {
             detail,
-            format: FORMATS.iter().find(|known| Some(known.name) == format),
+            format: format.and_then(Format::named),
             selection: Selection {
                 trace_id: self.trace_id.clone(),
                 service: self.service.clone(),
@@ -119,13 +123,6 @@ pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Source>> {
     paths.iter().map(|path| files::open(path)).collect()
 }
 
-/// The first few of a long list, a line each.
-pub fn listing(lines: impl ExactSizeIterator<Item = String>) -> String {
-    let more =
-        lines.len().checked_sub(20).filter(|&more| more > 0).map(|more| format!("and {}", counted(more, "other")));
-    lines.take(20).chain(more).map(|line| format!("  {line}")).join("\n")
-}
-
 pub fn choices(import: &Import) -> String {
     listing(import.choices.iter().map(|choice| {
         let scopes = if choice.scopes.is_empty() {
@@ -133,64 +130,6 @@ pub fn choices(import: &Import) -> String {
         } else {
             format!("  (--scope {})", choice.scopes.iter().join(" or "))
         };
-        format!("--trace-id {} --service {}{scopes}", choice.trace_id, crate::output::quoted(&*choice.service))
+        format!("--trace-id {} --service {}{scopes}", choice.trace_id, quoted(&*choice.service))
     }))
-}
-
-/// Shows a bar on a terminal once the work has taken a second.
-pub fn with_progress<T>(progress: &Progress, work: impl FnOnce() -> T) -> T {
-    if !std::io::stderr().is_terminal() {
-        return work();
-    }
-    let (working, finished) = mpsc::channel::<()>();
-    std::thread::scope(|scope| {
-        scope.spawn(move || {
-            let is_working =
-                |wait| finished.recv_timeout(Duration::from_millis(wait)) == Err(mpsc::RecvTimeoutError::Timeout);
-            if is_working(1000) {
-                let style = ProgressStyle::with_template("Reading {wide_bar} {bytes} of {total_bytes}")
-                    .expect("the template is valid");
-                let bar = ProgressBar::no_length().with_style(style);
-                while is_working(100) {
-                    bar.set_length(progress.total.load(Ordering::Relaxed));
-                    bar.set_position(progress.done.load(Ordering::Relaxed));
-                }
-                bar.finish_and_clear();
-            }
-        });
-        let outcome = work();
-        drop(working);
-        outcome
-    })
-}
-
-#[derive(Args, Clone, Default)]
-pub struct Pricing {
-    /// A rate catalog, a genai-prices data file, or `list` for public list prices. Repeat it to layer them: later ones
-    /// win [env: TURNSCOPE_RATES, separated like PATH]
-    #[arg(long, value_name = "FILE|list", help_heading = "Pricing")]
-    pub rates: Vec<PathBuf>,
-}
-
-impl Pricing {
-    pub fn load(&self) -> Result<Rates> {
-        let variable = std::env::var_os("TURNSCOPE_RATES").unwrap_or_default();
-        let from_environment: Vec<_> =
-            std::env::split_paths(&variable).filter(|path| !path.as_os_str().is_empty()).collect();
-        let (paths, origin) =
-            if self.rates.is_empty() { (&from_environment, "TURNSCOPE_RATES") } else { (&self.rates, "--rates") };
-        let source = |path: &PathBuf| {
-            if path == Path::new("list") {
-                return Ok(rates::Source::built_in());
-            }
-            let file = files::open(path)?;
-            rates::Source::parse(&files::read(&file)?).with_context(|| file.name())
-        };
-        paths.iter().map(source).collect::<Result<_>>().and_then(|sources| Ok(Rates::new(sources)?)).context(origin)
-    }
-
-    /// Whether these rates take the place of those that a request has itself. The environment's never do.
-    pub fn replaces(&self, has_own: bool, loaded: &Rates) -> bool {
-        !self.rates.is_empty() || (!has_own && loaded.currency().is_some())
-    }
 }

@@ -1,11 +1,16 @@
 //! The command line. It reads files and flags, calls the libraries, and writes what they return.
 
+mod calls;
+mod choose;
 mod commands;
 mod documents;
 mod files;
 mod input;
+mod ledger;
 mod output;
+mod pricing;
 mod process;
+mod progress;
 mod remote;
 mod study;
 

@@ -7,9 +7,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::TypedValueParser;
+use itertools::Itertools;
 use serde::Serialize;
 use terminal_size::{Height, Width, terminal_size_of};
+use turnscope_core::counted;
 use turnscope_core::measurement::Verdict;
+use turnscope_core::run::Diagnostic;
 use turnscope_render::pages::Page;
 use turnscope_render::{Document, Render, printable};
 
@@ -120,11 +123,26 @@ fn send(mut out: impl Write, bytes: &[u8]) -> Result<()> {
     }
 }
 
+/// The first few of the things that an import noticed.
+pub fn tell_notes(diagnostics: &[Diagnostic]) {
+    diagnostics.iter().take(10).for_each(|diagnostic| tell(&format!("note: {diagnostic}")));
+    if let Some(more @ 1..) = diagnostics.len().checked_sub(10) {
+        tell(&format!("and {}; `turnscope usage --json` lists them all", counted(more, "other note")));
+    }
+}
+
 /// A message on standard error, which may quote a log.
 pub fn tell(message: &str) {
     for line in message.lines() {
         let _ = writeln!(io::stderr(), "{}", printable(line));
     }
+}
+
+/// The first few of a long list, a line each.
+pub fn listing(lines: impl ExactSizeIterator<Item = String>) -> String {
+    let more =
+        lines.len().checked_sub(20).filter(|&more| more > 0).map(|more| format!("and {}", counted(more, "other")));
+    lines.take(20).chain(more).map(|line| format!("  {line}")).join("\n")
 }
 
 /// Text as one word of a command that the user may copy.

@@ -14,9 +14,10 @@ use turnscope_core::usage::{Figures, Key};
 use turnscope_import::Source;
 use turnscope_server::mcp::{self, Tool};
 
-use super::report::Choice;
-use super::usage::{Calls, Period};
-use crate::input::{Pricing, Reading, open_all};
+use crate::calls::{Calls, Period};
+use crate::choose::Choice;
+use crate::input::{Reading, open_all};
+use crate::pricing::Pricing;
 
 /// Offer TurnScope's tools to an agent over MCP, on standard input and output
 #[derive(Args)]
@@ -90,7 +91,6 @@ impl Logs {
     fn report(&self, ReportArguments { run, redact, limit }: ReportArguments) -> Result<Value> {
         let (mut report, runs) =
             Choice { run, all: false, redact }.report(&self.sources, &self.reading, &self.rates)?;
-        report.cache_misses.sort_by(|a, b| (&b.extra_cost, b.missed_tokens).cmp(&(&a.extra_cost, a.missed_tokens)));
         report.run.threads.truncate(1);
         let (accounting, limit) = (&report.accounting, limit.unwrap_or(8));
         Ok(json!({
@@ -102,7 +102,7 @@ impl Logs {
             "cost_gaps": accounting.gap_sums(),
             "time": {"duration_ms": accounting.timing.duration_ms, "busy_ms": accounting.timing.busy_ms},
             "items": digest(&report.profile.items, limit, &["path", "tokens", "cost", "basis"]),
-            "cache_misses": digest(&report.cache_misses, limit, &["call_id", "cause", "missed_tokens", "extra_cost"]),
+            "cache_misses": digest(&report.costliest_misses(), limit, &["call_id", "cause", "missed_tokens", "extra_cost"]),
             "cache_lifetimes": report.cache_lifetimes,
             "findings": digest(&report.findings, limit, &["summary", "nature", "tokens", "cost"]),
             "experiments": digest(&report.experiments, limit.min(3), &["change", "touches_tokens", "touches_cost", "command"]),

@@ -10,13 +10,13 @@ use turnscope_core::normalize;
 use turnscope_core::rates::Rates;
 use turnscope_core::request::Operation;
 use turnscope_core::run::Run;
-use turnscope_import::Source;
-use turnscope_render::Document;
+use turnscope_import::{EVENTS, Format, Source, TRACE};
+use turnscope_render::{Document, HOW_TO_PRICE};
 
-use super::normalize::{OneRun, require_single_calls};
+use crate::choose::{OneRun, require_single_calls};
 use crate::files;
-use crate::input::Pricing;
-use crate::output::{Output, quoted, tell};
+use crate::output::{Output, quoted, tell, tell_notes};
+use crate::pricing::Pricing;
 use crate::remote::Server;
 
 /// Totals, cache coverage and repeated context of one run
@@ -55,16 +55,16 @@ enum Input<O> {
 }
 
 impl Flags {
-    /// `format` is the name under which the operation's own request is recognised.
-    fn read<O: Operation>(&self, format: &str) -> Result<(Source, Input<O>)> {
+    /// `own` is the format of the operation's own request.
+    fn read<O: Operation>(&self, own: &Format) -> Result<(Source, Input<O>)> {
         self.output.protect(self.pricing.rates.iter().chain([&self.input]))?;
         let source = files::open(&self.input)?;
-        let recognised = || turnscope_import::recognise(&source).ok().flatten().map(|format| format.name);
-        let input = if self.one.reading.format.as_deref().or_else(recognised) == Some(format) {
+        let recognised = || source.format().map(|format| format.name);
+        let input = if self.one.reading.format.as_deref().or_else(recognised) == Some(own.name) {
             Input::Request(files::parse(&source)?)
         } else {
             let (run, diagnostics) = self.one.import(&source)?;
-            diagnostics.iter().take(10).for_each(|diagnostic| tell(&format!("note: {diagnostic}")));
+            tell_notes(&diagnostics);
             if self.server.server.is_some() {
                 require_single_calls(&run)?;
             }
@@ -98,7 +98,7 @@ pub fn three_rates(trace: &AnalyzeRequest, run: Option<&Run>, rates: &Rates) -> 
 impl Analyze {
     pub fn run(self) -> Result<()> {
         let Self { flags } = self;
-        let (source, input) = flags.read::<AnalyzeRequest>("trace")?;
+        let (source, input) = flags.read::<AnalyzeRequest>(&TRACE)?;
         let (mut trace, run) = match input {
             Input::Request(trace) => (trace, None),
             Input::Run(run) => {
@@ -121,7 +121,7 @@ impl Analyze {
         }
         flags.output.emit(&report, |document| {
             if rates.currency().is_none() && report.cost.is_none() {
-                document.note("For money, add --rates list (public list prices) or --rates FILE (your own).");
+                document.note(HOW_TO_PRICE);
             }
             flags.advise(document);
         })
@@ -131,7 +131,7 @@ impl Analyze {
 impl Account {
     pub fn run(self) -> Result<()> {
         let Self { flags } = self;
-        let (source, input) = flags.read::<AccountingRequest>("events")?;
+        let (source, input) = flags.read::<AccountingRequest>(&EVENTS)?;
         let rates = flags.pricing.load()?;
         let (request, repriced) = match input {
             Input::Run(run) => (normalize::to_events(&run, flags.one.options(), &rates)?, true),

@@ -12,8 +12,9 @@ use turnscope_import::{Options, Source};
 use turnscope_render::Render;
 use turnscope_server::Receiver;
 
-use crate::input::{Assuming, Pricing};
+use crate::input::Assuming;
 use crate::output::{self, quoted, tell};
+use crate::pricing::Pricing;
 use crate::{files, process};
 
 /// Run a command, capture its OpenTelemetry export, and print its bill

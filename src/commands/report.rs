@@ -1,20 +1,19 @@
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Args, ValueEnum};
 use turnscope_core::accounting::AccountingRequest;
 use turnscope_core::analyze::AnalyzeRequest;
 use turnscope_core::counted;
 use turnscope_core::rates::{self, Rates};
-use turnscope_core::report::{self, RunReport};
-use turnscope_core::run::Run;
-use turnscope_import::{Detail, Source};
+use turnscope_import::{EVENTS, Source, TRACE};
 use turnscope_render::Render;
 
-use super::normalize::find_run;
+use crate::choose::Choice;
 use crate::files;
-use crate::input::{Pricing, Reading, open_all};
+use crate::input::{Reading, open_all};
 use crate::output::{self, Output};
+use crate::pricing::Pricing;
 
 /// One run in full: the bill, where it went, cache misses and what to try
 #[derive(Args)]
@@ -46,49 +45,13 @@ enum Unit {
     Cost,
 }
 
-#[derive(Args, Default)]
-pub struct Choice {
-    /// The run, by its id or the start of it [default: the latest]
-    #[arg(long, value_name = "ID")]
-    pub run: Option<String>,
-    /// Take every trace and session in the input together, as one run
-    #[arg(long, conflicts_with = "run")]
-    pub all: bool,
-    /// Replace paths, commands and ids with labels, so that the report is safe to share
-    #[arg(long)]
-    pub redact: bool,
-}
-
-impl Choice {
-    /// The chosen run's report, and how many runs there were to choose from.
-    pub fn report(&self, sources: &[Source], reading: &Reading, rates: &Rates) -> Result<(RunReport, usize)> {
-        // Among many files, totals are enough to find the run, and only its own files are then read in full.
-        let is_one_file = matches!(sources, [only] if only.path.is_file());
-        let detail = if self.all || is_one_file { Detail::Full } else { Detail::Totals };
-        let mut import = reading.import(sources, detail)?;
-        let (runs, choices) = (import.runs.len(), std::mem::take(&mut import.runs));
-        let chosen = match &self.run {
-            Some(id) => Some(find_run(choices, id)?),
-            None if self.all => Run::join(choices),
-            None => choices.into_iter().max_by_key(|run| (run.last_ms(), !run.threads.is_empty())),
-        };
-        let mut run = chosen.context("the input holds no model call")?;
-        let mut diagnostics = import.diagnostics_of(&run);
-        if detail == Detail::Totals {
-            run = import.in_full(&run, &reading.options(detail))?;
-        }
-        if self.redact {
-            report::redact(&mut run, &mut diagnostics);
-        }
-        Ok((report::report(&run, rates, reading.assuming.assumptions(), diagnostics)?, if self.all { 1 } else { runs }))
-    }
-}
-
 /// The rates inside a trace or an accounting request.
 fn own_rates(source: &Source) -> Result<Option<rates::Source>> {
-    Ok(match turnscope_import::recognise(source).ok().flatten().map(|format| format.name) {
-        Some("trace") => files::parse::<AnalyzeRequest>(source)?.pricing.map(rates::Source::Trace),
-        Some("events") => files::parse::<AccountingRequest>(source)?.rate_catalog.map(rates::Source::Catalog),
+    Ok(match source.format() {
+        Some(format) if *format == TRACE => files::parse::<AnalyzeRequest>(source)?.pricing.map(rates::Source::Trace),
+        Some(format) if *format == EVENTS => {
+            files::parse::<AccountingRequest>(source)?.rate_catalog.map(rates::Source::Catalog)
+        }
         _ => None,
     })
 }

@@ -10,11 +10,12 @@ use turnscope_render::Render;
 use turnscope_render::pages::{self, Page};
 use turnscope_server::viewer;
 
-use super::report::Choice;
 use super::serve::bind;
-use super::usage::{Calls, Period};
-use crate::input::{Pricing, Reading};
+use crate::calls::{Calls, Period};
+use crate::choose::Choice;
+use crate::input::Reading;
 use crate::output::print;
+use crate::pricing::Pricing;
 
 /// See your runs in a browser. It listens on this machine only, and a reload shows new calls
 #[derive(Args)]
@@ -23,7 +24,7 @@ pub struct View {
     /// Exports, logs or folders of them [default: the coding agents' own folders]
     inputs: Vec<PathBuf>,
     #[command(flatten)]
-    ledger: super::sync::FromLedger,
+    ledger: crate::ledger::FromLedger,
     /// A loopback address; port 0 takes a free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
     listen: SocketAddr,

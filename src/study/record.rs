@@ -10,8 +10,7 @@ use turnscope_core::study::Status;
 use super::folder::Folder;
 use crate::commands::word;
 use crate::files;
-use crate::input::listing;
-use crate::output::{quoted, tell};
+use crate::output::{listing, quoted, tell};
 
 /// Add one trial to a study, however it ended
 #[derive(Args)]

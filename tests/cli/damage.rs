@@ -143,3 +143,22 @@ fn a_long_result_is_measured_alike_in_any_layout() {
         assert_eq!(as_written, sorted, "{name}");
     }
 }
+
+#[test]
+fn records_that_end_in_a_bare_carriage_return_all_count() {
+    let (home, log) = (Home::new(), Log::new().call(0, 10, Some("a")).call(10, 10, None).text.clone());
+    home.write("s.jsonl", log.replace('\n', "\r"));
+    assert_eq!(home.json("usage s.jsonl")["totals"]["usage"]["output_tokens"]["total"], 200);
+}
+
+#[test]
+fn counts_that_no_sum_could_hold_are_refused() {
+    let home = Home::new();
+    let huge = 1_000_000_000_000_u64;
+    let step = format!(
+        r#"{{"source":"agent","metrics":{{"prompt_tokens":{huge},"completion_tokens":{huge},"cached_tokens":{huge}}}}}"#
+    );
+    let steps = vec![step; 340_000].join(",");
+    home.write("t.json", format!(r#"{{"schema_version":"ATIF-v1.4","agent":{{}},"steps":[{steps}]}}"#));
+    assert!(home.exits(2, "usage t.json").contains("1e18"));
+}

@@ -1,6 +1,7 @@
 //! The binary, as its users run it. Each test has an empty home of its own.
 
 mod damage;
+mod ledger;
 mod privacy;
 mod report;
 mod service;

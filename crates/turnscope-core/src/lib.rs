@@ -39,6 +39,7 @@ pub mod request;
 pub mod run;
 pub mod study;
 pub mod tally;
+pub mod twins;
 pub mod usage;
 
 pub use decimal::Decimal;

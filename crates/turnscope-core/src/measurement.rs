@@ -93,9 +93,7 @@ impl Metrics {
             Objective::OutputTokens => count(self.output_tokens),
             Objective::Turns => count(self.turns),
             Objective::DurationMs => self.duration_ms.as_deref().cloned().map(Interval::exactly),
-            Objective::Cost => {
-                self.cost.as_ref().map(|cost| Interval { lower: (*cost.lower).clone(), upper: (*cost.upper).clone() })
-            }
+            Objective::Cost => self.cost.as_ref().map(MeasuredCost::bounds),
         }
     }
 
@@ -143,6 +141,10 @@ impl MeasuredCost {
         Some(Self { lower, upper, currency, basis, assumptions_id })
     }
 
+    pub fn bounds(&self) -> Interval {
+        Interval { lower: (*self.lower).clone(), upper: (*self.upper).clone() }
+    }
+
     pub fn attribution(&self) -> Attribution {
         Attribution { currency: self.currency.clone(), basis: self.basis, assumptions_id: self.assumptions_id.clone() }
     }
@@ -158,8 +160,8 @@ pub(crate) fn one_attribution<'a>(metrics: impl Iterator<Item = &'a Metrics>) ->
     costs.next().is_none_or(|first| costs.all(|cost| cost.compares_with(first)))
 }
 
-/// How far a candidate may exceed its baseline.
-pub(crate) struct Budget(Decimal);
+/// The largest ratio of a candidate to its baseline that passes.
+pub(crate) struct Budget(pub Decimal);
 
 impl Budget {
     pub fn new(max_regression: &Percentage) -> Self {

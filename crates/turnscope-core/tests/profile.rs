@@ -20,7 +20,7 @@ prop_compose! {
         model in prop::sample::select(&MODELS[..]),
         results in prop::collection::vec(prop::option::of(0..9000u64), 0..4),
         (after_compaction, provisional, hour) in (prop::bool::weighted(0.15), prop::bool::weighted(0.1), any::<bool>()),
-        (message_bytes, web_searches) in (0..500u64, 0..2u32),
+        (message_bytes, web_searches) in (0..500u64, 0..2u64),
     ) -> Call {
         let [fresh, read, write, output] = parts;
         let tokens = Tokens {

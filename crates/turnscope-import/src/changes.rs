@@ -1,15 +1,17 @@
 //! Reads only what has changed since an earlier import, without opening the other files.
 
+use std::collections::BTreeMap;
 use std::fs::Metadata;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
+use itertools::Itertools;
 use rayon::prelude::*;
-use turnscope_core::run::Run;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::discover::{discover, files};
-use crate::{Error, Import, Job, Options, Source, read};
+use crate::discover::{Log, discover, files};
+use crate::imported::read;
+use crate::{Error, Import, Job, Options, Source};
 
 /// `seen` has each file's stamp by its key. Returns the runs in the files that differ, and those files' new stamps.
 pub fn import_changes(
@@ -36,24 +38,46 @@ pub fn import_changes(
         logs.extend(discover(all.clone(), &job)?.into_iter().filter(|(format, _)| whole.contains(format.name)));
     }
     let mut import = read(logs, &job)?;
-    // A subagent's file names only its parent, which may be a subagent too. The parent's file bears its id.
-    loop {
-        let is_orphan = |run: &&Run| run.threads.first().is_some_and(|thread| thread.subagent.is_some());
-        let orphans: Vec<_> = import.runs.iter().filter(is_orphan).map(|run| &*run.id).collect();
-        let known: HashSet<_> = import.logs.iter().map(|(_, source)| &source.path).collect();
-        let is_parent = |source: &&Source| {
-            !orphans.is_empty() && !known.contains(&source.path) && orphans.iter().any(|id| source.stem().ends_with(id))
-        };
-        let parents = discover(all.iter().filter(is_parent).cloned().collect(), &job)?;
-        if parents.is_empty() {
-            break;
-        }
-        import = read(import.logs.into_iter().chain(parents).collect(), &job)?;
+    let ancestors = ancestors(&import, &all, options)?;
+    if !ancestors.is_empty() {
+        import = read(import.logs.into_iter().chain(ancestors).collect(), &job)?;
+    }
+    if options.format.is_some() {
+        // The files of other formats were passed over, and are still to be read.
+        let keys: HashSet<_> = import.logs.iter().map(|(_, source)| source.key()).collect();
+        fresh.retain(|key, _| keys.contains(key));
     }
     for key in &import.lost {
         fresh.remove(key);
     }
     Ok((import, fresh))
+}
+
+/// A subagent's file names only its parent, which may be a subagent too. The parent's file has a name that ends in its id.
+fn ancestors(import: &Import, all: &[Source], options: &Options) -> Result<Vec<Log>, Error> {
+    let missing_parents = |import: &Import| {
+        let orphans =
+            import.runs.iter().filter(|run| run.threads.first().is_some_and(|first| first.subagent.is_some()));
+        orphans.map(|run| run.id.clone()).collect_vec()
+    };
+    let (mut wanted, mut found) = (missing_parents(import), Vec::new());
+    if wanted.is_empty() {
+        return Ok(found);
+    }
+    let backwards = |text: &str| text.chars().rev().collect::<String>();
+    let known: HashSet<_> = import.logs.iter().map(|(_, source)| &source.path).collect();
+    let unread = all.iter().filter(|source| !known.contains(&source.path));
+    let mut unread: BTreeMap<_, _> = unread.map(|source| ((backwards(&source.stem()), source.key()), source)).collect();
+    // These files are read again with the others, so what is noted about them here is dropped.
+    let job = Job::new(options);
+    while let Some(id) = wanted.pop().as_deref().map(backwards) {
+        let names = (id.clone(), 0)..(format!("{id}{}", char::MAX), 0);
+        let parents = unread.extract_if(names, |_, _| true).map(|(_, source)| source.clone()).collect();
+        let generation = read(discover(parents, &job)?, &job)?;
+        wanted.extend(missing_parents(&generation));
+        found.extend(generation.logs);
+    }
+    Ok(found)
 }
 
 /// SQLite keeps its newest rows in a log beside the database.

@@ -1,6 +1,6 @@
 //! Finds the files to read, and tells each one's format by its content.
 
-use std::io;
+use std::io::{self, Read};
 
 use rayon::prelude::*;
 use turnscope_core::counted;
@@ -9,6 +9,7 @@ use walkdir::WalkDir;
 
 use crate::read::RECORD_LIMIT;
 use crate::read::glimpse::Glimpse;
+use crate::read::source::FIRST_LOOK;
 use crate::requests::{EVENTS, TRACE};
 use crate::{Clue, Error, FORMATS, Fault, Format, Job, Source};
 
@@ -19,9 +20,11 @@ const LOG_NAMES: [&str; 5] = [".json", ".ndjson", ".db", ".pb", ".eval"];
 
 pub type Log = (&'static Format, Source);
 
-/// The format of one file.
-pub fn recognise(source: &Source) -> io::Result<Option<&'static Format>> {
-    look(&mut source.clone())
+impl Source {
+    /// `None` for a folder, and for a file that is unreadable or in no known format.
+    pub fn format(&self) -> Option<&'static Format> {
+        look(&mut self.clone()).ok().flatten()
+    }
 }
 
 /// Reads more and more of the file until a format claims it. How far depends on how likely it is to be a log.
@@ -34,9 +37,10 @@ fn look(source: &mut Source) -> io::Result<Option<&'static Format>> {
         64 << 10
     };
     let claim = |clue: Clue| FORMATS.iter().find(|format| (format.recognises)(&clue));
-    let mut length = 4 << 10;
+    let (mut opened, mut head, mut length) = (source.open()?, Vec::with_capacity(FIRST_LOOK), FIRST_LOOK);
+    source.size = opened.size;
     loop {
-        let head = source.head(length)?;
+        (&mut opened.reader).take((length - head.len()) as u64).read_to_end(&mut head)?;
         let format = claim(Clue::Bytes(&head, source))
             .or_else(|| Glimpse::records(&head).find_map(|record| claim(Clue::Record(&record))));
         let is_json = matches!(head.trim_ascii_start().first(), Some(b'{' | b'[') | None);
@@ -44,7 +48,7 @@ fn look(source: &mut Source) -> io::Result<Option<&'static Format>> {
             source.is_indented = match head.trim_ascii_start() {
                 [b'[', rest @ ..] => rest.trim_ascii_start().starts_with(b"{"),
                 [b'{', b'\n' | b'\r', rest @ ..] => rest.trim_ascii_start().starts_with(b"\""),
-                _ => false,
+                _ => memchr::memmem::find(&head, b"}\r{").is_some(),
             };
             return Ok(format);
         }
@@ -70,10 +74,7 @@ pub fn discover(files: Vec<Source>, job: &Job) -> Result<Vec<Log>, Error> {
         found.push((forced.or(format).ok_or_else(|| Error::unrecognised(&input))?, input));
     }
     let recognised = candidates.into_par_iter().filter_map(|mut source| match look(&mut source) {
-        Ok(format) => {
-            source.measure();
-            Some((format.filter(|format| forced.is_none_or(|forced| forced.name == format.name))?, source))
-        }
+        Ok(format) => Some((format.filter(|&format| forced.is_none_or(|forced| forced == format))?, source)),
         Err(error) => {
             if source.name_contains(&LOG_NAMES) {
                 job.lose(&source, error.into());
@@ -81,8 +82,7 @@ pub fn discover(files: Vec<Source>, job: &Job) -> Result<Vec<Log>, Error> {
             None
         }
     });
-    let (requests, logs): (Vec<_>, Vec<_>) =
-        recognised.partition(|(format, _)| [TRACE.name, EVENTS.name].contains(&format.name));
+    let (requests, logs): (Vec<_>, Vec<_>) = recognised.partition(|(format, _)| [&TRACE, &EVENTS].contains(format));
     // A request that lies beside logs was most likely made from them, and would count their calls again.
     if !requests.is_empty() && !logs.is_empty() {
         let requests = counted(requests.len(), "TurnScope request");

@@ -1,43 +1,12 @@
 //! What importers share while they work: the options, and a place for what they have to say.
 
-use std::fmt::Display;
-use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
 use turnscope_core::run::{Diagnostic, DiagnosticKind, Name};
 
-use crate::{Choice, Options, Source};
-
-/// Why a file, or one line of it, could not be read.
-#[derive(Debug)]
-pub struct Fault {
-    pub line: Option<u64>,
-    pub message: String,
-}
-
-impl Fault {
-    pub fn new(cause: impl Display) -> Self {
-        Self { line: None, message: cause.to_string() }
-    }
-
-    pub fn at(line: u64, cause: impl Display) -> Self {
-        Self { line: Some(line), ..Self::new(cause) }
-    }
-}
-
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Self {
-        Self::new(error)
-    }
-}
-
-impl From<serde_json::Error> for Fault {
-    fn from(error: serde_json::Error) -> Self {
-        Self::new(error)
-    }
-}
+use crate::{Choice, Fault, Options, Source};
 
 /// How far an import has come, in bytes. Another thread may watch it.
 #[derive(Default)]

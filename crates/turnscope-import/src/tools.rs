@@ -39,6 +39,10 @@ pub fn hash(text: &str) -> u64 {
     xxh3_64(text.as_bytes())
 }
 
+pub fn name(written: Loose<'_>) -> Cow<'_, str> {
+    written.text().unwrap_or("unnamed".into())
+}
+
 /// `arguments` is a JSON object, or a JSON string that holds one.
 pub fn tool_use(name: &str, arguments: Loose) -> ToolUse {
     let unquoted = arguments.text();

@@ -156,8 +156,12 @@ impl Server {
 }
 
 impl Store for Server {
+    fn every_version(&self, table: &Table) -> String {
+        format!("`{}`.{}", self.database, table.name)
+    }
+
     fn latest(&self, table: &Table) -> String {
-        format!("`{}`.{} FINAL", self.database, table.name)
+        self.every_version(table) + " FINAL"
     }
 
     fn query(&self, sql: &str, take: &mut dyn FnMut(&[Value])) -> Result<()> {

@@ -38,6 +38,8 @@ type Result<T> = std::result::Result<T, Error>;
 type Rows<'r> = &'r mut dyn Iterator<Item = Vec<Value<'r>>>;
 
 trait Store: Send {
+    /// What a query names if rows that were replaced do it no harm. That can be far faster.
+    fn every_version(&self, table: &Table) -> String;
     /// What a query names to see only the latest version of each row.
     fn latest(&self, table: &Table) -> String;
     fn query(&self, sql: &str, take: &mut dyn FnMut(&[Value])) -> Result<()>;

@@ -7,24 +7,15 @@ use jiff::Timestamp;
 use jiff::civil::{Date, date};
 use turnscope_core::pricing::Tokens;
 use turnscope_core::rates::Rates;
-use turnscope_core::run::{Call, Damage, Name, Run, Setting, Thread};
+use turnscope_core::run::{Call, Damage, Diagnostic, Name, Run, Setting, Thread};
+use turnscope_core::twins::{self, Session};
 use turnscope_core::usage::{Key, Query, Summary, UsageReport};
 
-use crate::schema::{CALLS, GAPS, NO_TIME, Shape, Value};
+use crate::schema::{CALLS, GAPS, NO_TIME, Shape, Value, key, summed_columns};
 use crate::{Ledger, Result};
 
 const DAY_MS: i64 = 86_400_000;
-/// The columns that a row sums, and then those that it keeps apart.
-const SUMS: [&str; 8] = [
-    "model_calls",
-    "input_tokens",
-    "output_tokens",
-    "cache_read_tokens",
-    "cache_write_tokens",
-    "reasoning_tokens",
-    "hour_write_tokens",
-    "web_searches",
-];
+/// The columns that keep rows apart, always or when a report is grouped by a key.
 const LABELS: [(&str, Option<Key>); 8] = [
     ("provider", None),
     ("model", None),
@@ -39,15 +30,41 @@ const LABELS: [(&str, Option<Key>); 8] = [
 impl Ledger {
     pub fn usage(&self, query: &Query, rates: &Rates) -> Result<UsageReport> {
         let mut summary = Summary::new(query, rates);
-        let damage = self.damage()?;
+        let (mut damage, twins) = (self.damage()?, self.redundant_twins()?);
+        twins.iter().for_each(|run| drop(damage.remove(run)));
         damage.values().for_each(|damage| summary.add(&Run { damage: damage.clone(), ..Run::default() }));
-        let sql = sums(&self.0.latest(&CALLS), query, rates, damage.keys().copied());
+        let sql = sums(&self.0.latest(&CALLS), query, rates, damage.keys().copied(), &twins);
         self.0.query(&sql, &mut |row| add(&mut summary, row, query, &damage))?;
-        let mut report = summary.finish(Vec::new());
+        let mut report = summary.finish(Vec::from_iter(twins.first().map(|_| Diagnostic::note(twins::NOTE))));
         report
             .limitations
             .push("A ledger holds the calls that were synced to it, and none that their producers left out.".into());
         Ok(report)
+    }
+
+    /// The keys of the runs whose calls another run has as well. See [`twins`].
+    fn redundant_twins(&self) -> Result<Vec<i64>> {
+        let (is_telemetry, mut has_telemetry) = (Shape::sql_has(Shape::TELEMETRY), false);
+        let sql = format!("SELECT shape FROM {} WHERE {is_telemetry} LIMIT 1", self.0.every_version(&CALLS));
+        self.0.query(&sql, &mut |_| has_telemetry = true)?;
+        if !has_telemetry {
+            return Ok(Vec::new());
+        }
+        let (table, calls) =
+            (self.0.latest(&CALLS), format!("sum(model_calls * (1 - {}))", Shape::sql_has(Shape::REFUSED)));
+        let sql = format!(
+            "SELECT run_key, run, thread_key, max({is_telemetry}), {calls} FROM {table} GROUP BY run_key, run, thread_key"
+        );
+        let mut sessions = HashMap::default();
+        self.0.query(&sql, &mut |row| {
+            let (id, is_telemetry) = (key(row[1].label().unwrap_or_default()), row[3].number() == 1);
+            let session =
+                sessions.entry(row[0].number()).or_insert(Session { id, is_telemetry, threads: Vec::new(), calls: 0 });
+            session.threads.push(row[2].number());
+            session.calls += row[4].number() as u64;
+        })?;
+        let (runs, sessions): (Vec<_>, Vec<_>) = sessions.into_iter().unzip();
+        Ok(twins::redundant(&sessions).into_iter().map(|position| runs[position]).collect())
     }
 
     /// By run. Several machines may have met the same damage, so the one that met most stands for all.
@@ -74,14 +91,22 @@ impl Ledger {
 }
 
 /// SQL that SQLite and every ClickHouse take. It holds numbers and column names, and never a user's text.
-fn sums(table: &str, query: &Query, rates: &Rates, damaged_runs: impl Iterator<Item = i64>) -> String {
+fn sums(
+    table: &str,
+    query: &Query,
+    rates: &Rates,
+    damaged_runs: impl Iterator<Item = i64>,
+    left_out: &[i64],
+) -> String {
     let start = |day: Date| query.zone.to_timestamp(day.into()).ok();
     let (first, end) = (query.since.and_then(start), query.until.and_then(|day| start(day.tomorrow().ok()?)));
     // Calls without a time are kept, so that the report can say that it left them out.
     let bounds = [(">=", first), ("<", end)]
         .into_iter()
         .filter_map(|(test, time)| Some(format!("at_ms {test} {}", time?.as_millisecond())));
-    let filter = bounds.map(|bound| format!("({bound} OR at_ms = {NO_TIME})")).chain(["1".into()]).join(" AND ");
+    let counted =
+        if left_out.is_empty() { "1".into() } else { format!("run_key NOT IN ({})", left_out.iter().format(", ")) };
+    let filter = bounds.map(|bound| format!("({bound} OR at_ms = {NO_TIME})")).chain([counted]).join(" AND ");
 
     // The zone's offset, as its first value and a step at each change.
     let from = first.or(start(date(2020, 1, 1))).unwrap_or(Timestamp::UNIX_EPOCH);
@@ -107,7 +132,7 @@ fn sums(table: &str, query: &Query, rates: &Rates, damaged_runs: impl Iterator<I
         format!("at_ms - at_ms % {DAY_MS} + (at_ms < 0) + 2 * ({})", rank(&format!("at_ms % {DAY_MS}"), &last_moments)),
         rank("input_tokens", &cuts.input_sizes.iter().map(|&size| size as i64).collect_vec()),
         // A lump's tier depends on its own size, so lumps are never added together.
-        format!("id * (shape % {} >= {})", 2 * Shape::LUMP, Shape::LUMP),
+        format!("id * {}", Shape::sql_has(Shape::LUMP)),
     ];
     let labels =
         LABELS.map(|(column, key)| if key.is_none_or(|key| query.keys.contains(&key)) { column } else { "''" });
@@ -119,7 +144,7 @@ fn sums(table: &str, query: &Query, rates: &Rates, damaged_runs: impl Iterator<I
         .filter(|group| !matches!(*group, "0" | "''"));
     let selected = ["shape".into(), damaged.clone(), "min(at_ms)".into(), "max(input_tokens)".into()]
         .into_iter()
-        .chain(SUMS.map(|column| format!("sum({column})")));
+        .chain(summed_columns().iter().map(|column| format!("sum({column})")));
     format!(
         "SELECT {}, {} FROM {table} WHERE {filter} GROUP BY {}",
         selected.format(", "),
@@ -152,7 +177,7 @@ fn add(summary: &mut Summary, row: &[Value], query: &Query, damage: &HashMap<i64
     let mut call = Call {
         failed: shape.has(Shape::FAILED),
         hour_write,
-        web_searches: web_searches.number() as u32,
+        web_searches: web_searches.number() as u64,
         lump: Some(calls as u32),
         typical_input: input.filter(|_| !shape.has(Shape::LUMP)).map(|_| largest_input.number() as u32),
         ..Call::new("", setting.into(), at_ms, tokens)

@@ -87,6 +87,16 @@ pub static FILES: Table =
 
 pub static TABLES: [&Table; 3] = [&CALLS, &GAPS, &FILES];
 
+/// The columns of `calls` that a report adds up.
+pub fn summed_columns() -> &'static [&'static str] {
+    &CALLS.numbers[6..14]
+}
+
+/// A number that stands for a name.
+pub fn key(name: &str) -> i64 {
+    xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as i64
+}
+
 /// Stands for a time that is not known.
 pub const NO_TIME: i64 = -1;
 
@@ -103,7 +113,7 @@ impl Shape {
     pub const LUMP: i64 = 1 << 10;
     /// From here on, which parts are empty: a part of no tokens needs no rate.
     const EMPTY_PARTS: usize = 11;
-    /// The highest bit: the run was read from an agent's telemetry.
+    /// The run was read from an agent's telemetry.
     pub const TELEMETRY: i64 = 1 << 17;
 
     pub fn counts(call: &Call) -> [Option<u64>; 6] {
@@ -134,5 +144,10 @@ impl Shape {
 
     pub fn has(self, flag: i64) -> bool {
         self.0 & flag != 0
+    }
+
+    /// The same test as 0 or 1 in SQL. The two stores share no operator for bits.
+    pub fn sql_has(flag: i64) -> String {
+        format!("(shape % {} >= {flag})", 2 * flag)
     }
 }

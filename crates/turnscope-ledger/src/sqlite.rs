@@ -61,8 +61,12 @@ impl rusqlite::ToSql for Value<'_> {
 }
 
 impl Store for Connection {
-    fn latest(&self, table: &Table) -> String {
+    fn every_version(&self, table: &Table) -> String {
         table.name.into()
+    }
+
+    fn latest(&self, table: &Table) -> String {
+        self.every_version(table)
     }
 
     fn query(&self, sql: &str, take: &mut dyn FnMut(&[Value])) -> Result<()> {

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
-use itertools::Itertools;
 use turnscope_core::pricing::Tokens;
-use turnscope_core::run::{Call, Damage, Name, Run, Thread};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use turnscope_core::run::{Call, Damage, Name, Run};
+use xxhash_rust::xxh3::xxh3_128;
 
-use crate::schema::{CALLS, FILES, GAPS, NO_TIME, Shape, Value};
+use crate::schema::{CALLS, FILES, GAPS, NO_TIME, Shape, Value, key};
 use crate::{Ledger, Result};
 
 /// For each file, by a hash of its path, a number that changes whenever the file does.
@@ -23,16 +22,13 @@ pub struct Sync<'a> {
     pub now_ms: i64,
 }
 
-fn key(name: &str) -> i64 {
-    xxh3_64(name.as_bytes()) as i64
+/// A session's telemetry is kept beside its log, and a report chooses between them.
+fn kind(run: &Run) -> &str {
+    if run.is_telemetry { "\ntelemetry" } else { "" }
 }
 
 fn run_key(run: &Run) -> i64 {
-    thread_key(&run.agent, &run.id)
-}
-
-fn thread_key(agent: &str, id: &str) -> i64 {
-    key(&format!("{agent}\n{id}"))
+    key(&format!("{}\n{}{}", run.agent, run.id, kind(run)))
 }
 
 /// Of two copies of a call, the one with more output wins, then a final one, then the one with more counts, then an
@@ -61,7 +57,7 @@ impl<'a> Entry<'a> {
     fn new(run: &'a Run, keys: [i64; 2], call: &'a Call, shape: Shape) -> Self {
         let id = match run.has_local_ids {
             true => xxh3_128(format!("{} {} {:?} {:?}", run.id, call.id, call.at_ms, call.tokens.counts()).as_bytes()),
-            false => xxh3_128(call.id.as_bytes()),
+            false => xxh3_128(format!("{}{}", call.id, kind(run)).as_bytes()),
         };
         // The first half picks the shard, so it must not be negative.
         Self {
@@ -80,7 +76,7 @@ impl<'a> Entry<'a> {
             [id[0], id[1], keys[0], keys[1], call.at_ms.unwrap_or(NO_TIME).max(NO_TIME), shape.0, calls].into_iter();
         let numbers = numbers
             .chain(Shape::counts(call).map(|count| count.unwrap_or(0) as i64))
-            .chain([call.web_searches.into(), version(call, sync.now_ms)]);
+            .chain([call.web_searches as i64, version(call, sync.now_ms)]);
         let setting = &call.setting;
         let labels =
             [&setting.provider, &setting.model, &setting.service_tier, &setting.branch].map(Option::<Name>::as_deref);
@@ -96,30 +92,6 @@ impl Ledger {
         let sql = format!("SELECT file, stamp FROM {} WHERE machine = {}", self.0.latest(&FILES), key(machine));
         self.0.query(&sql, &mut |row| stamps.extend([(row[0].number() as u64, row[1].number() as u64)]))?;
         Ok(stamps)
-    }
-
-    /// Takes out what the ledger has from the other of an agent's log and its telemetry, since it would count twice, and
-    /// returns its ids. Telemetry may tell of a subagent's thread as a run of its own.
-    pub fn take_doubles(&self, runs: &mut Vec<Run>) -> Result<Vec<Name>> {
-        let told = runs.iter().filter(|run| run.is_telemetry).map(run_key).chain([0]).join(", ");
-        let (calls, is_told) = (self.0.latest(&CALLS), format!("shape >= {}", Shape::TELEMETRY));
-        let wanted = format!("{is_told} OR run_key IN ({told}) OR thread_key IN ({told})");
-        let mut held = HashSet::default();
-        self.0.query(
-            &format!("SELECT DISTINCT run_key, thread_key, {is_told} FROM {calls} WHERE {wanted}"),
-            &mut |row| {
-                // A thread of telemetry is named by its kind, which says nothing of a log's threads.
-                let is_told = row[2].number() == 1;
-                held.extend([row[0], row[usize::from(!is_told)]].map(|key| (key.number(), is_told)))
-            },
-        )?;
-        let mut taken: Vec<_> =
-            runs.extract_if(.., |run| held.contains(&(run_key(run), !run.is_telemetry))).map(|run| run.id).collect();
-        for Run { agent, threads, .. } in runs.iter_mut().filter(|run| !run.is_telemetry) {
-            let is_held = |thread: &mut Thread| held.contains(&(thread_key(agent, &thread.id), true));
-            taken.extend(threads.extract_if(.., is_held).map(|thread| thread.id));
-        }
-        Ok(taken)
     }
 
     /// The files are marked as read last, so that whatever fails, the next sync reads them again.
@@ -142,9 +114,9 @@ impl Ledger {
             .iter()
             .map(|(run, call)| Entry::new(run, [run_key(run); 2], call, Shape(Shape::REFUSED)))
             .collect();
-        for (run, key) in sync.runs.iter().map(|run| (run, run_key(run))) {
+        for (run, run_key) in sync.runs.iter().map(|run| (run, run_key(run))) {
             for thread in &run.threads {
-                let keys = [key, thread_key(&run.agent, &thread.id)];
+                let keys = [run_key, key(&thread.id)];
                 entries.extend(
                     thread
                         .calls

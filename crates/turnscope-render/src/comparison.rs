@@ -1,13 +1,13 @@
 //! The two verdicts: on paired measurements, and on a study.
 
-use turnscope_core::compare::{Code, CompareReport, Pair};
+use turnscope_core::compare::{Code, CompareReport, Pair, PairCoverage};
 use turnscope_core::measurement::{Attribution, Objective, OutcomeCounts, Range, Verdict};
 use turnscope_core::pricing::Interval;
 use turnscope_core::study::{Attempt, DERIVED_MANIFEST, StudyReport, Trial, TrialState};
 use turnscope_core::{Decimal, counted};
 
 use crate::document::{Column, Document, Tone};
-use crate::figures::{UNKNOWN, capitalized, change, count, duration, interval, money};
+use crate::figures::{UNKNOWN, capitalized, change, count, duration, interval, money, spaced};
 use crate::pages::{self, Page};
 use crate::sheet::Cell;
 use crate::statistics::{Gate, verdict_reasons};
@@ -108,47 +108,52 @@ impl Summary<'_> {
     }
 }
 
-impl<'a> From<&'a CompareReport> for Summary<'a> {
-    fn from(report: &'a CompareReport) -> Self {
-        let objective = &report.objective;
-        Self {
-            verdict: report.verdict,
+/// The two reports have these fields under the same names, in types that their published schemas keep apart.
+macro_rules! summary {
+    ($report:ident, $outcomes:expr, $pairs:expr) => {
+        Summary {
+            verdict: $report.verdict,
             is_strict: true,
-            reasons: report.reasons.iter().map(|reason| reason.message.clone()).collect(),
-            scale: Scale(objective.name, objective.cost_metadata.as_ref()),
-            totals: [objective.baseline.as_ref(), objective.candidate.as_ref()],
-            change: objective.percentage_delta,
-            limit_pct: objective.max_regression_pct.to_f64(),
-            outcomes: [&report.outcomes.baseline, &report.outcomes.candidate],
-            pairs: report.coverage.matched_pairs,
+            reasons: $report.reasons.iter().map(|reason| reason.message.clone()).collect(),
+            scale: Scale($report.objective.name, $report.objective.cost_metadata.as_ref()),
+            totals: [$report.objective.baseline.as_ref(), $report.objective.candidate.as_ref()],
+            change: $report.objective.percentage_delta,
+            limit_pct: $report.objective.max_regression_pct.to_f64(),
+            outcomes: $outcomes,
+            pairs: $pairs,
+        }
+    };
+}
+
+impl<'a> Summary<'a> {
+    pub fn of_pairs(report: &'a CompareReport) -> Self {
+        summary!(report, [&report.outcomes.baseline, &report.outcomes.candidate], report.coverage.matched_pairs)
+    }
+
+    pub fn of_study(report: &'a StudyReport, gate: Gate) -> Self {
+        let outcomes = [&report.arms.baseline.outcomes, &report.arms.candidate.outcomes];
+        let strict = summary!(report, outcomes, report.coverage.expected_pairs);
+        match report.statistics.verdict.filter(|_| gate == Gate::Statistical) {
+            Some(verdict) => Self { verdict, reasons: verdict_reasons(&report.statistics), is_strict: false, ..strict },
+            None => strict,
         }
     }
 }
 
-impl<'a> From<&'a StudyReport> for Summary<'a> {
-    fn from(report: &'a StudyReport) -> Self {
-        let objective = &report.objective;
-        Self {
-            verdict: report.verdict,
-            is_strict: true,
-            reasons: report.reasons.iter().map(|reason| reason.message.clone()).collect(),
-            scale: Scale(objective.name, objective.cost_metadata.as_ref()),
-            totals: [objective.baseline.as_ref(), objective.candidate.as_ref()],
-            change: objective.percentage_delta,
-            limit_pct: objective.max_regression_pct.to_f64(),
-            outcomes: [&report.arms.baseline.outcomes, &report.arms.candidate.outcomes],
-            pairs: report.coverage.expected_pairs,
-        }
+impl Document {
+    pub(crate) fn unmatched(&mut self, coverage: &PairCoverage, most: usize) {
+        let sides =
+            [("baseline", &coverage.unmatched_baseline_records), ("candidate", &coverage.unmatched_candidate_records)];
+        let lines = sides.into_iter().flat_map(|(side, records)| {
+            records.iter().map(move |one| format!("`{}`, trial `{}`, is only in the {side}", one.task_id, one.trial_id))
+        });
+        self.list("Without a partner", most, lines);
     }
-}
-
-pub(crate) fn spaced(word: &str) -> String {
-    word.replace('_', " ")
 }
 
 impl Render for CompareReport {
     fn document(&self) -> Document {
-        let summary = Summary::from(self);
+        let summary = Summary::of_pairs(self);
         let mut document = summary.document();
         let mut troubled: Vec<_> = self.pairs.iter().filter(|pair| pair.issues != [Code::WithinBudget]).collect();
         troubled.sort_by_key(|pair| pair.issues.first().copied());
@@ -166,16 +171,7 @@ impl Render for CompareReport {
             Column::text("Issues"),
         ];
         document.table("Pairs to look at", columns, 10, troubled.into_iter().map(row));
-        let unmatched = [
-            ("baseline", &self.coverage.unmatched_baseline_records),
-            ("candidate", &self.coverage.unmatched_candidate_records),
-        ];
-        let unmatched = unmatched.into_iter().flat_map(|(side, records)| {
-            records
-                .iter()
-                .map(move |record| format!("`{}`, trial `{}`, is only in the {side}", record.task_id, record.trial_id))
-        });
-        document.list("Without a partner", 5, unmatched);
+        document.unmatched(&self.coverage, 5);
         document.note("This describes these records only. Repeat the trials in a study before you generalize.");
         document
     }
@@ -220,19 +216,8 @@ pub(crate) fn attempt_words(attempt: Option<&Attempt>) -> String {
     }
 }
 
-impl<'a> Summary<'a> {
-    pub fn gated(report: &'a StudyReport, gate: Gate) -> Self {
-        match report.statistics.verdict.filter(|_| gate == Gate::Statistical) {
-            Some(verdict) => {
-                Self { verdict, reasons: verdict_reasons(&report.statistics), is_strict: false, ..report.into() }
-            }
-            None => report.into(),
-        }
-    }
-}
-
 pub fn study_document(report: &StudyReport, gate: Gate) -> Document {
-    let mut document = Summary::gated(report, gate).document();
+    let mut document = Summary::of_study(report, gate).document();
     document.statistics(report, gate);
     let mut troubled: Vec<_> = report
         .trials

@@ -1,111 +1,23 @@
 //! One run, on one screen.
 
-use std::collections::HashMap;
-
 use itertools::Itertools;
 use turnscope_core::profile::{Basis, Item, Kind};
-use turnscope_core::report::{CacheMiss, CallRow, Lifetimes, Proposal, RunReport};
+use turnscope_core::report::{CacheMiss, CallRow, RunReport};
 use turnscope_core::request::Currency;
 use turnscope_core::{Decimal, counted};
 
 use crate::accounting::time;
-use crate::comparison::spaced;
 use crate::document::{Block, Column, Document, Tone};
-use crate::figures::{UNKNOWN, bill, count, duration, money, share, token_facts};
+use crate::figures::{UNKNOWN, bill, count, money, share, token_facts};
+use crate::numbered::{Numbered, kind_name, shorten};
 use crate::pages::{self, Page};
 use crate::sheet::Cell;
 use crate::terminal::printable;
 use crate::{Render, Sheet};
 
 const BAR_WIDTH: f64 = 12.0;
-const LONGEST_NAME: usize = 56;
 
-/// A report, with the number of each of its calls.
-pub(crate) struct Numbered<'a> {
-    pub report: &'a RunReport,
-    numbers: HashMap<&'a str, usize>,
-}
-
-impl<'a> Numbered<'a> {
-    pub fn new(report: &'a RunReport) -> Self {
-        Self { report, numbers: report.calls.iter().map(|call| (&call.id[..], call.number)).collect() }
-    }
-
-    pub fn number(&self, call_id: &str) -> usize {
-        self.numbers.get(call_id).copied().unwrap_or(0)
-    }
-
-    /// To the minute.
-    pub fn started(&self) -> Option<String> {
-        self.report
-            .run
-            .started_at
-            .as_ref()?
-            .parse::<jiff::Timestamp>()
-            .ok()
-            .map(|time| time.strftime("%Y-%m-%d %H:%M UTC").to_string())
-    }
-
-    pub fn money(&self, amount: &Decimal) -> String {
-        money(amount, self.report.accounting.cost.amount.currency.as_ref())
-    }
-
-    /// Whether items are weighed in money. They are not if there are no rates, or none that fit.
-    pub fn is_priced(&self) -> bool {
-        self.report.accounting.cost.amount.at_least.as_ref().is_some_and(|known| !known.is_zero())
-    }
-
-    /// The known cost of some part of the run. If the whole is not known, neither is a part.
-    pub fn part_cost(&self, known: Option<&Decimal>) -> String {
-        match known {
-            Some(known) if self.report.accounting.cost.amount.total.is_some() => self.money(known),
-            Some(known) if !known.is_zero() => format!("at least {}", self.money(known)),
-            _ => UNKNOWN.into(),
-        }
-    }
-
-    /// "$1.20", or "12,000 tokens" where there is no price.
-    pub fn spend(&self, tokens: Option<u64>, cost: Option<&Decimal>) -> Option<String> {
-        cost.filter(|cost| !cost.is_zero())
-            .map(|cost| self.part_cost(Some(cost)))
-            .or(tokens.map(|tokens| counted(tokens, "token")))
-    }
-
-    pub fn cause(&self, miss: &CacheMiss) -> String {
-        let detail = match (&miss.cause[..], miss.idle_ms, &miss.changed_region) {
-            ("expired", Some(idle), _) => format!(" after {} idle", duration(idle)),
-            ("prefix_changed", _, Some(region)) => format!(" at {region}"),
-            _ if miss.cause_is_providers => ", says the provider".into(),
-            _ => String::new(),
-        };
-        spaced(&miss.cause) + &detail
-    }
-
-    pub fn lifetimes(&self, replay: &Lifetimes) -> String {
-        let [short, long, recorded] =
-            [&replay.five_minutes, &replay.one_hour, &replay.as_recorded].map(|amount| self.money(amount));
-        format!(
-            "Modeled on this run's timings: {short} with a 5-minute cache, {long} with a 1-hour cache, against {recorded} as recorded."
-        )
-    }
-
-    pub fn proposal(&self, proposal: &Proposal) -> String {
-        let touches = self
-            .spend(proposal.touches_tokens, proposal.touches_cost.as_ref())
-            .map(|spend| format!(" (touches {spend})"));
-        let change = self.without_project(&proposal.packet.change);
-        format!("{}{}.", change.trim_end_matches('.'), touches.unwrap_or_default())
-    }
-
-    /// A sentence with its paths made relative.
-    pub fn without_project(&self, sentence: &str) -> String {
-        self.report
-            .run
-            .project
-            .as_ref()
-            .map_or(sentence.into(), |project| sentence.replace(&format!(" {project}/"), " "))
-    }
-
+impl Numbered<'_> {
     fn item_row(&self, item: &Item, largest: f64) -> Vec<String> {
         let accounting = &self.report.accounting;
         let whole = accounting
@@ -149,50 +61,6 @@ impl<'a> Numbered<'a> {
             own
         } else {
             format!("{}: {own}", item.path[0].split(' ').next().unwrap_or_default())
-        }
-    }
-
-    /// A path inside the project reads better without the project's own.
-    pub fn relative<'t>(&self, target: &'t str) -> &'t str {
-        let inside = self
-            .report
-            .run
-            .project
-            .as_ref()
-            .and_then(|project| target.strip_prefix(project)?.strip_prefix(['/', '\\']));
-        inside.unwrap_or(target)
-    }
-}
-
-pub(crate) fn kind_name(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Start => "System prompt, tools, first message",
-        Kind::Summary => "Context after compaction",
-        Kind::Message => "User messages",
-        Kind::Reply => "Earlier replies, sent again",
-        Kind::ToolResult => "Tool results",
-        Kind::ShrunkContext => "Context after it shrank",
-        Kind::Unattributed => "Unattributed",
-        Kind::Output => "Output",
-        Kind::Compaction => "Compaction calls",
-        Kind::Helper => "Helper calls",
-        Kind::Evaluation => "Evaluation calls",
-        Kind::FailedCall => "Failed calls",
-        Kind::WebSearch => "Web search fees",
-        Kind::StaticDocument => "Documents",
-        Kind::ToolSchema => "Tool schemas",
-        Kind::History => "History",
-        Kind::Other => "Other blocks",
-    }
-}
-
-/// Keeps both ends, since a path's end says the most.
-pub(crate) fn shorten(name: &str) -> String {
-    let letters: Vec<_> = name.chars().collect();
-    match letters.len() {
-        ..=LONGEST_NAME => name.into(),
-        length => {
-            letters[..LONGEST_NAME / 2].iter().chain(&['…']).chain(&letters[length + 1 - LONGEST_NAME / 2..]).collect()
         }
     }
 }
@@ -267,8 +135,6 @@ pub fn run_document(report: &RunReport, all: bool) -> Document {
         ));
     }
 
-    let misses =
-        report.cache_misses.iter().sorted_by_key(|miss| std::cmp::Reverse((&miss.extra_cost, miss.missed_tokens)));
     let miss_row = |miss: &CacheMiss| {
         let extra =
             view.is_priced().then(|| miss.extra_cost.as_ref().map_or(UNKNOWN.into(), |extra| view.money(extra)));
@@ -282,7 +148,7 @@ pub fn run_document(report: &RunReport, all: bool) -> Document {
         .into_iter()
         .chain(view.is_priced().then(|| Column::number("Extra cost")))
         .chain([Column::text("Cause")]);
-    document.table("Cache misses", columns.collect(), most(4), misses.map(miss_row));
+    document.table("Cache misses", columns.collect(), most(4), report.costliest_misses().into_iter().map(miss_row));
     if let Some(replay) = report
         .cache_lifetimes
         .as_ref()

@@ -6,8 +6,8 @@ use turnscope_core::usage::{Figures, Group, Key, UsageReport};
 use crate::accounting::{spend_cells, spend_titles};
 use crate::document::{Block, Column, Document, Table, Tone};
 use crate::figures::{UNKNOWN, bill, capitalized, cost, count, money, share, sum};
+use crate::numbered::kind_name;
 use crate::pages::Page;
-use crate::report::kind_name;
 use crate::sheet::Cell;
 use crate::{Render, Sheet};
 

@@ -1,5 +1,6 @@
 use anyhow::{Context, Result, anyhow, ensure};
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
+use turnscope_core::counted;
 use turnscope_core::measurement::{MeasuredCost, Metrics, Outcome};
 use turnscope_core::rates::Rates;
 use turnscope_core::request::{Currency, Id, Quantity};
@@ -8,6 +9,9 @@ use turnscope_import::{Evaluation, Source};
 
 use super::{Arm, Import, Results, Trial, choose};
 use crate::output::tell;
+
+/// A few bytes can plan any number of trials, and each takes memory.
+const MOST_PLANNED_TRIALS: u64 = 1_000_000;
 
 pub fn read(flags: &Import, sources: &[Source]) -> Result<Results> {
     let mut sides = Vec::new();
@@ -59,12 +63,17 @@ pub fn read(flags: &Import, sources: &[Source]) -> Result<Results> {
 
 fn arm(flags: &Import, evaluation: Evaluation, scorer: &str, rates: &Rates) -> Result<Arm> {
     let Evaluation { name, trials, planned, unattributed } = evaluation;
+    ensure!(
+        planned.trials.saturating_mul(planned.tasks.len() as u64) <= MOST_PLANNED_TRIALS,
+        "{name} plans over {}; check its number of epochs or attempts",
+        counted(MOST_PLANNED_TRIALS, "trial")
+    );
     // Spend that no retry explains could be any trial's.
     let is_accounted_for = unattributed.is_none() || trials.iter().any(|trial| !trial.is_whole);
     if let Some(run) = &unattributed {
-        let tokens: u64 = run.calls().map(|call| call.tokens.known()).sum();
+        let tokens = counted(run.calls().map(|call| call.tokens.known()).sum::<u64>(), "token");
         tell(&format!(
-            "note: {tokens} tokens of {name} belong to no trial, so what the trials that may have spent them used is unknown"
+            "note: no trial owns {tokens} of {name}, so what the trials that may have spent them used is unknown"
         ));
     }
     let calls = trials.iter().flat_map(|trial| trial.run.calls()).filter(|call| call.purpose != Purpose::Evaluation);
@@ -105,7 +114,9 @@ fn arm(flags: &Import, evaluation: Evaluation, scorer: &str, rates: &Rates) -> R
     Ok(Arm {
         name,
         models,
-        planned: planned.iter().map(|(task, trial)| (Id::fit(task), Id::fit(trial))).collect(),
+        planned: iproduct!(&planned.tasks, 1..=planned.trials)
+            .map(|(task, trial)| (Id::fit(task), Id::fit(&trial.to_string())))
+            .collect(),
         trials,
     })
 }

@@ -16,8 +16,9 @@ use turnscope_core::study::{Manifest, Record, Status, StudyRequest, Task};
 use super::init::configuration;
 use crate::commands::word;
 use crate::files;
-use crate::input::{Assuming, Pricing, listing, open_all};
-use crate::output::{self, quoted, tell};
+use crate::input::{Assuming, open_all};
+use crate::output::{self, listing, quoted, tell};
+use crate::pricing::Pricing;
 
 const DERIVED: &str = "This manifest was derived from the results afterwards; it was not declared before they ran.";
 

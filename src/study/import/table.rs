@@ -9,14 +9,11 @@ use turnscope_import::Source;
 use turnscope_import::table::{self, Layout, Meaning, Row, Table};
 
 use super::{Arm, Import, Results, Trial};
-use crate::input::listing;
-use crate::output::{quoted, tell};
+use crate::output::{listing, quoted, tell};
 
 /// Whatever is a file and no other format.
 pub fn is_table(source: &Source) -> bool {
-    source.path.is_file()
-        && !source.starts_like_json()
-        && turnscope_import::recognise(source).is_ok_and(|format| format.is_none())
+    source.path.is_file() && !source.starts_like_json() && source.format().is_none()
 }
 
 fn layout(flags: &Import) -> Result<Layout> {

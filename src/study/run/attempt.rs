@@ -16,7 +16,7 @@ use turnscope_core::rates::Rates;
 use turnscope_core::request::Operation;
 use turnscope_core::run::{Assumptions, Damage, Run};
 use turnscope_core::study::Status;
-use turnscope_import::{Options, Source};
+use turnscope_import::{EVENTS, Options, Source};
 use turnscope_server::Receiver;
 
 use crate::files;
@@ -95,8 +95,8 @@ impl Attempt {
             let known = metrics.cost.as_ref().map(|cost| (*cost.lower).clone()).unwrap_or_default();
             metrics.validate().map(|()| Some((metrics, known)))
         };
-        match turnscope_import::recognise(&source).ok().flatten().map(|format| format.name) {
-            Some("events") => account(&source, rates).map(Some),
+        match source.format() {
+            Some(format) if *format == EVENTS => account(&source, rates).map(Some),
             None if path.is_file() && path.ends_with(USAGE) => {
                 let shape = r#"metrics look like {"input_tokens": 9, "cost": {"lower": 0.5, "upper": 0.5, "currency": "USD", "basis": "reported", "assumptions_id": "mine"}}"#;
                 Ok(with_cost(files::parse(&source).context(shape)?)?)

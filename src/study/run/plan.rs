@@ -8,9 +8,11 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use turnscope_core::measurement::Objective;
 use turnscope_core::request::{Amount, Count, Fingerprint, Id, Percentage, Quantity};
+use turnscope_core::run::Assumptions;
 use turnscope_core::study::{Manifest, Unit};
 
-use crate::input::{Assuming, Pricing};
+use crate::input::{Assuming, FailedCalls, MissingCache};
+use crate::pricing::Pricing;
 use crate::study::folder::Declaration;
 use crate::study::init::{configuration, task};
 use crate::{files, process};
@@ -28,8 +30,8 @@ pub struct Plan {
     pub spend_cap: Option<Quantity>,
     #[serde(default)]
     rates: Vec<PathBuf>,
-    missing_cache: Option<String>,
-    failed_calls: Option<String>,
+    missing_cache: Option<MissingCache>,
+    failed_calls: Option<FailedCalls>,
     environment: Option<Id>,
     pub baseline: Arm,
     pub candidate: Arm,
@@ -110,8 +112,8 @@ impl Plan {
         Ok(Self { folder: std::path::absolute(files::folder_of(path))?, ..plan })
     }
 
-    pub fn assuming(&self) -> Result<Assuming> {
-        Assuming::from_words(self.missing_cache.as_deref(), self.failed_calls.as_deref())
+    pub fn assumptions(&self) -> Assumptions {
+        Assuming { missing_cache: self.missing_cache, failed_calls: self.failed_calls }.assumptions()
     }
 
     pub fn pricing(&self) -> Pricing {
@@ -146,7 +148,7 @@ impl Plan {
         let manifest = Manifest {
             manifest_id: Id::fit("study"),
             evaluator_id: versioned(self.evaluator.id.as_ref(), "evaluator", &self.evaluator),
-            scope_id: Id::fit(&self.assuming()?.assumptions().mark("recorded-calls")),
+            scope_id: Id::fit(&self.assumptions().mark("recorded-calls")),
             environment_id: Id::fit(&format!(
                 "{}, timeout {} s",
                 self.environment.as_deref().unwrap_or("local"),

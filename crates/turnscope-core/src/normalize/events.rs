@@ -176,7 +176,7 @@ impl<'a> Lookups<'a> {
     }
 
     fn enter(&mut self, thread: &'a Thread, call: &Call) {
-        self.compactions += usize::from(call.context.as_ref().is_some_and(|context| context.after_compaction));
+        self.compactions += usize::from(call.follows_compaction());
         self.context = self.contexts.number((&thread.id, self.compactions));
     }
 

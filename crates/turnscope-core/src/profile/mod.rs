@@ -143,7 +143,7 @@ pub(crate) fn profile<'a>(run: &'a Run, rates: &Rates) -> (Profile, Results) {
         let mut sums: HashMap<Leaf, Sum> = HashMap::default();
         let mut sink = |segment: &Segment<'a>, spend: Spend| {
             let &Segment { leaf, basis, tokens, origin: (first_call, slot), is_new } = segment;
-            let added = if is_new || basis == Basis::Reported { tokens } else { 0 };
+            let added = if is_new { tokens } else { 0 };
             if let Some(slot) = slot {
                 let result = results.entry((number, first_call, slot)).or_default();
                 result.0 += added;

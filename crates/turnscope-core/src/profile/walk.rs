@@ -5,7 +5,7 @@ use super::row::{Row, Segment};
 use super::{Basis, Kind, Leaf, Spend};
 use crate::Decimal;
 use crate::analyze::Block;
-use crate::pricing::{self, Layer};
+use crate::pricing::{self, Layer, Part, Tokens};
 use crate::rates::Quote;
 use crate::run::{Call, Purpose};
 
@@ -33,7 +33,7 @@ impl<'a> Walker<'a> {
     /// call only moves the context along, and nothing is charged for it.
     pub fn step(&mut self, call: &'a Call, quote: Option<&Quote>, sink: &mut impl Sink<'a>) -> u64 {
         let context = call.context.as_deref();
-        self.was_compacted |= context.is_some_and(|context| context.after_compaction);
+        self.was_compacted |= call.follows_compaction();
         if let Some(bytes @ 1..) = context.map(|context| context.message_bytes) {
             self.appended.push((self.segment(Kind::Message.into(), 0), Some(bytes)));
         }
@@ -68,36 +68,23 @@ impl<'a> Walker<'a> {
     }
 
     fn charge(&mut self, call: &Call, quote: &Quote, aside: Option<Kind>, sink: &mut impl Sink<'a>) {
-        // A call's parts go to one leaf, which counts the call once.
-        let mut latest = None;
-        let mut direct = |walker: &Self, kind: Kind, spend: Spend| {
-            let is_new = latest.replace(kind) != Some(kind);
-            sink(&Segment { basis: Basis::Reported, is_new, ..walker.segment(kind.into(), spend.tokens()) }, spend);
-        };
-        let mut start = 0;
+        let (mut start, mut own) = (0, None);
         call.with_write_classes(|classes| {
             pricing::parts(&call.tokens, classes, quote.card.as_deref(), |part| {
                 if part.layer != Layer::Output && aside.is_none() {
                     self.row.charge(start, &part);
-                    return start += part.tokens;
+                    start += part.tokens;
+                } else {
+                    own.get_or_insert_with(Spend::default).add(&spend_of(&part, &call.tokens));
                 }
-                let tokens_if = |holds: bool| if holds { part.tokens } else { 0 };
-                let cost = part.cheapest_rate().map(|rate| rate.per_million(part.tokens)).unwrap_or_default();
-                let spend = Spend {
-                    // Cache counts without an input count are priced, but they are no known input.
-                    input: tokens_if(part.layer != Layer::Output && call.tokens.input.is_some()),
-                    cache_read: tokens_if(part.layer == Layer::CacheRead),
-                    cache_write: tokens_if(part.layer == Layer::CacheWrite),
-                    output: tokens_if(part.layer == Layer::Output),
-                    reasoning: call.tokens.reasoning.filter(|_| part.layer == Layer::Output).unwrap_or(0),
-                    open: if part.rate().is_some() { Decimal::ZERO } else { cost.clone() },
-                    cost,
-                };
-                direct(self, aside.unwrap_or(Kind::Output), spend);
             });
         });
-        if let Some(cost) = quote.search_fee(call).filter(|_| call.web_searches > 0) {
-            direct(self, Kind::WebSearch, Spend { cost, ..Spend::default() });
+        let fee =
+            quote.search_fee(call).filter(|_| call.web_searches > 0).map(|cost| Spend { cost, ..Spend::default() });
+        for (kind, spend) in [(aside.unwrap_or(Kind::Output), own), (Kind::WebSearch, fee)] {
+            if let Some(spend) = spend {
+                sink(&Segment { basis: Basis::Reported, ..self.segment(kind.into(), spend.tokens()) }, spend);
+            }
         }
     }
 
@@ -167,6 +154,21 @@ impl<'a> Walker<'a> {
             }
             self.row.push(segment);
         }
+    }
+}
+
+fn spend_of(part: &Part, tokens: &Tokens) -> Spend {
+    let tokens_if = |holds: bool| if holds { part.tokens } else { 0 };
+    let cost = part.cheapest_rate().map(|rate| rate.per_million(part.tokens)).unwrap_or_default();
+    Spend {
+        // Cache counts without an input count are priced, but they are no known input.
+        input: tokens_if(part.layer != Layer::Output && tokens.input.is_some()),
+        cache_read: tokens_if(part.layer == Layer::CacheRead),
+        cache_write: tokens_if(part.layer == Layer::CacheWrite),
+        output: tokens_if(part.layer == Layer::Output),
+        reasoning: tokens.reasoning.filter(|_| part.layer == Layer::Output).unwrap_or(0),
+        open: if part.rate().is_some() { Decimal::ZERO } else { cost.clone() },
+        cost,
     }
 }
 

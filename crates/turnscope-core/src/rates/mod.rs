@@ -218,7 +218,7 @@ impl Pricer<'_> {
 impl Quote {
     /// What the call's web searches cost, if that is known.
     pub fn search_fee(&self, call: &Call) -> Option<Decimal> {
-        self.web_search.as_ref().map(|each| each * &u64::from(call.web_searches).into())
+        self.web_search.as_ref().map(|each| each * &call.web_searches.into())
     }
 
     /// Prices a call's tokens and web searches.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -79,14 +79,9 @@ pub(super) fn find(run: &Run, accounting: &AccountingReport, profile: &Profile, 
         })
     });
     let uses: Vec<_> = uses.collect();
-    let mut findings: Vec<_> = oversized(&uses).chain(repeats(&uses, accounting)).chain(failures(&uses)).collect();
-    findings.extend(
-        unused_tools(run)
-            .into_iter()
-            .chain(retries(run, profile))
-            .chain(compactions(run, profile))
-            .chain(subagents(run, accounting)),
-    );
+    let about_tools = chain!(oversized(&uses), repeats(&uses, accounting), failures(&uses), unused_tools(run));
+    let mut findings =
+        chain!(about_tools, retries(run, profile), compactions(run, profile), subagents(run, accounting)).collect_vec();
     for finding in findings.iter_mut().filter(|_| accounting.rates.is_none()) {
         finding.cost = None;
     }
@@ -217,8 +212,7 @@ fn retries(run: &Run, profile: &Profile) -> Option<Finding> {
 
 fn compactions(run: &Run, profile: &Profile) -> Option<Finding> {
     let summaries = run.calls().filter(|call| call.purpose == Purpose::Compaction).collect_vec();
-    let restarts =
-        run.calls().filter(|call| call.context.as_ref().is_some_and(|context| context.after_compaction)).count();
+    let restarts = run.calls().filter(|call| call.follows_compaction()).count();
     let calls = if summaries.is_empty() {
         "The calls that wrote the summaries are not logged.".into()
     } else {

@@ -56,7 +56,7 @@ struct Step<'a> {
 fn steps(thread: &Thread) -> impl Iterator<Item = Step<'_>> {
     let (mut previous, mut was_compacted, mut writes_last_an_hour) = (None, false, false);
     thread.calls.iter().filter_map(move |call| {
-        was_compacted |= call.context.as_ref().is_some_and(|context| context.after_compaction);
+        was_compacted |= call.follows_compaction();
         if aside(call).is_some() {
             return None;
         }

@@ -16,7 +16,7 @@ use crate::normalize::{self, to_events};
 use crate::profile::{Profile, profile};
 use crate::rates::Rates;
 use crate::request::{Invalid, Operation, Version};
-use crate::run::{Assumptions, Call, Diagnostic, Name, Purpose, Run, Span};
+use crate::run::{Assumptions, Call, Diagnostic, Name, Purpose, Run, Span, sum_of_claims};
 use crate::tally::Cost;
 pub use findings::{Finding, FindingKind};
 pub use misses::{CacheMiss, Lifetimes};
@@ -132,13 +132,21 @@ pub fn report(
     Ok(report)
 }
 
+impl RunReport {
+    pub fn costliest_misses(&self) -> Vec<&CacheMiss> {
+        self.cache_misses
+            .iter()
+            .sorted_by_key(|miss| std::cmp::Reverse((&miss.extra_cost, miss.missed_tokens)))
+            .collect()
+    }
+}
+
 fn about(run: &Run) -> About {
     let distinct = |name: fn(&Call) -> &Option<Name>| {
         run.calls().filter_map(|call| name(call).as_deref()).dedup().unique().map(String::from).collect()
     };
     let started =
         run.calls().filter_map(|call| call.at_ms).min().and_then(|at_ms| jiff::Timestamp::from_millisecond(at_ms).ok());
-    let claims: Option<Vec<_>> = run.calls().map(|call| Decimal::from_f64(call.claimed_usd?)).collect();
     About {
         id: run.id.to_string(),
         agent: run.agent.to_string(),
@@ -149,7 +157,7 @@ fn about(run: &Run) -> About {
         started_at: started.map(|time| time.to_string()),
         failed_calls: run.calls().filter(|call| call.failed).map(Call::count).sum(),
         refused_requests: run.refusals.len() as u64,
-        claimed_usd: claims.filter(|claims| !claims.is_empty()).map(|claims| claims.iter().sum()),
+        claimed_usd: sum_of_claims(run.calls().map(|call| call.claimed_usd)),
     }
 }
 
@@ -174,7 +182,7 @@ fn rows(run: &Run, rates: &Rates) -> Vec<CallRow> {
             model: call.setting.model.as_deref().map(String::from),
             purpose: call.purpose,
             failed: call.failed,
-            after_compaction: call.context.as_ref().is_some_and(|context| context.after_compaction),
+            after_compaction: call.follows_compaction(),
             span: call.span,
             input_tokens: call.tokens.input,
             cache_read_tokens: call.tokens.cache_read,

@@ -5,15 +5,14 @@ use crate::request::Label;
 use crate::run::{Diagnostic, Name, Run, Setting};
 
 const PROVIDER_REASONS: [&str; 4] = ["model_changed", "system_changed", "tools_changed", "messages_changed"];
-const AGENTS: [&str; 4] = ["claude-code", "codex", "gemini-cli", "opencode"];
 
-/// Every other name becomes a label that keeps only its equality.
-pub fn redact(run: &mut Run, diagnostics: &mut [Diagnostic]) {
+/// Every other name becomes a label that keeps only its equality. So does the agent's, unless it is a public one.
+pub fn redact(run: &mut Run, diagnostics: &mut [Diagnostic], public_agents: &[&str]) {
     let (mut targets, mut threads) = (Numbering::new(), Numbering::new());
     let mut target = |name: &str| format!("target-{}", targets.number(Name::from(name)));
     let mut thread_id = |id: &Name| Name::from(threads.number(id.clone()).to_string());
     (run.id, run.project) = ("redacted".into(), None);
-    if !AGENTS.contains(&&*run.agent) {
+    if !public_agents.contains(&&*run.agent) {
         run.agent = "agent".into();
     }
     let mut calls = 0;

@@ -71,6 +71,14 @@ macro_rules! scalar {
             }
         }
 
+        impl<$($generics)*> std::str::FromStr for $type {
+            type Err = String;
+            fn from_str(text: &str) -> Result<Self, String> {
+                let number = || Self::from_number(text.parse().ok()?);
+                Self::from_text(text).or_else(number).ok_or_else(|| format!("expected {}", Self::rule()))
+            }
+        }
+
         impl<$($generics)*> JsonSchema for $type {
             fn inline_schema() -> bool {
                 true
@@ -171,13 +179,6 @@ impl<const MAX: u64> Deref for Amount<MAX> {
     }
 }
 
-impl<const MAX: u64> std::str::FromStr for Amount<MAX> {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Self, String> {
-        text.parse().ok().and_then(Self::from_f64).ok_or_else(|| format!("expected {}", Self::rule()))
-    }
-}
-
 impl<const MAX: u64> Scalar for Amount<MAX> {
     fn rule() -> String {
         format!("a number from 0 to {MAX}")
@@ -245,13 +246,6 @@ impl<const MIN: usize, const MAX: usize, const RULE: u8> Scalar for Text<MIN, MA
     }
 }
 
-impl<const MIN: usize, const MAX: usize, const RULE: u8> std::str::FromStr for Text<MIN, MAX, RULE> {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Self, String> {
-        Self::from_text(text).ok_or_else(|| format!("expected {}", Self::rule()))
-    }
-}
-
 impl<const MIN: usize, const MAX: usize, const RULE: u8> Deref for Text<MIN, MAX, RULE> {
     type Target = str;
     fn deref(&self) -> &str {
@@ -289,13 +283,6 @@ impl Scalar for Currency {
 
     fn from_text(text: &str) -> Option<Self> {
         (text.len() == 3 && text.bytes().all(|byte| byte.is_ascii_uppercase())).then(|| Self(text.into()))
-    }
-}
-
-impl std::str::FromStr for Currency {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Self, String> {
-        Self::from_text(text).ok_or_else(|| format!("expected {}", Self::rule()))
     }
 }
 

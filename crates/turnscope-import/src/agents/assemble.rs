@@ -1,15 +1,14 @@
 //! From threads in files to runs, with each call in the run that made it, whatever the order of the files.
 
-use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 
 use foldhash::{HashMap, HashSet};
-use itertools::Itertools;
 use turnscope_core::run::{Name, Run};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::ThreadLog;
 use crate::Job;
+use crate::roots::Roots;
 
 pub fn assemble(mut logs: Vec<ThreadLog>, agent: &str, leaves_out: &'static str, job: &Job) -> Vec<Run> {
     // A fork that keeps its parent's times begins at the same moment, but it ends later.
@@ -17,28 +16,26 @@ pub fn assemble(mut logs: Vec<ThreadLog>, agent: &str, leaves_out: &'static str,
     logs.sort_by_cached_key(|log| (log.began_ms.is_none(), log.began_ms, end(log), log.thread.id.clone()));
     drop_copies(&mut logs);
 
-    let parents: HashMap<Name, Name> =
-        logs.iter().filter_map(|log| Some((log.thread.id.clone(), log.parent.clone()?))).collect();
-    let mut roots = Roots { parents, known: HashMap::default() };
+    let mut roots = Roots::new(logs.iter().filter_map(|log| Some((log.thread.id.clone(), log.parent.clone()?))));
+    // A run takes its project from its main thread.
+    logs.sort_by_cached_key(|log| log.parent.is_some());
     let (agent, mut refused) = (Name::from(agent), HashSet::default());
-    let mut runs: BTreeMap<Name, Run> = BTreeMap::new();
-    for log in logs.into_iter().sorted_by_key(|log| log.parent.is_some()) {
+    let (mut runs, mut positions) = (Vec::new(), HashMap::default());
+    for log in logs {
         let id = log.parent.as_ref().map_or_else(|| log.thread.id.clone(), |parent| roots.of(parent));
         log.source.into_iter().for_each(|source| job.trace_origin(&id, source));
-        let run = runs.entry(id.clone()).or_insert_with(|| Run {
-            id,
-            agent: agent.clone(),
-            leaves_out: Some(leaves_out),
-            ..Run::default()
+        let position = *positions.entry(id).or_insert_with_key(|id| {
+            let (id, agent, threads) = (id.clone(), agent.clone(), Vec::with_capacity(1));
+            runs.push(Run { id, agent, threads, leaves_out: Some(leaves_out), ..Run::default() });
+            runs.len() - 1
         });
+        let run = &mut runs[position];
         run.project = run.project.take().or(log.project);
         run.refusals.extend(log.refusals.into_iter().filter(|refusal| refused.insert(refusal.id.clone())));
         run.damage.extend(log.damage);
         run.threads.extend(Some(log.thread).filter(|thread| !thread.calls.is_empty()));
     }
-    let runs =
-        runs.into_values().filter(|run| !(run.threads.is_empty() && run.refusals.is_empty() && run.damage.is_empty()));
-    runs.map(join_threads).collect()
+    runs.into_iter().filter(|run| !run.is_empty()).map(join_threads).collect()
 }
 
 /// Keeps each call in the first log that does not call it a copy, or else the first that has it, with its fullest counts.
@@ -71,24 +68,6 @@ fn drop_copies(logs: &mut [ThreadLog]) {
         dropped.sort_unstable();
         let mut positions = 0..;
         log.thread.calls.retain(|_| positions.next().is_some_and(|position| dropped.binary_search(&position).is_err()));
-    }
-}
-
-struct Roots {
-    parents: HashMap<Name, Name>,
-    known: HashMap<Name, Name>,
-}
-
-impl Roots {
-    /// Remembers every thread on the way, so a deep tree is climbed once. A cycle ends where it closes.
-    fn of(&mut self, thread: &Name) -> Name {
-        let (mut path, mut top) = (Vec::new(), thread.clone());
-        while let Some(parent) = self.parents.remove(&top) {
-            path.push(std::mem::replace(&mut top, parent));
-        }
-        let root = self.known.get(&top).unwrap_or(&top).clone();
-        self.known.extend(path.into_iter().map(|thread| (thread, root.clone())));
-        root
     }
 }
 

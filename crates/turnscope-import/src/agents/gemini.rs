@@ -101,7 +101,7 @@ impl Line<'_> {
 impl Part<'_> {
     fn tool(&self, chosen_ms: Option<i64>) -> ToolUse {
         // A call's result may list those of the calls beside it as well.
-        let parts: Vec<Part> = self.result.parse().unwrap_or_default();
+        let parts: Vec<Part> = self.result.list();
         let own = parts
             .iter()
             .filter_map(|part| part.function_response.parse::<Part>())
@@ -111,7 +111,7 @@ impl Part<'_> {
             result: result.map(|result| Measured::of(result).result(self.status.word() == "error")),
             span: Span::new(chosen_ms, self.timestamp.time_ms()),
             spawned: self.agent_id.owned(),
-            ..tools::tool_use(&self.name.text().unwrap_or("unnamed".into()), self.args)
+            ..tools::tool_use(&tools::name(self.name), self.args)
         }
     }
 }

@@ -62,7 +62,8 @@ enum Unreadable {
 }
 
 pub fn read_all<L: LineLog>(sources: &[Source], job: &Job) -> Vec<ThreadLog> {
-    job.read_each(sources, |source| Ok(read::<L>(source, job))).into_iter().flatten().collect()
+    let files = job.read_each(sources, |source| Ok(read::<L>(source, job)));
+    files.into_iter().flatten().collect()
 }
 
 fn read<L: LineLog>(source: &Source, job: &Job) -> Vec<ThreadLog> {
@@ -101,7 +102,7 @@ fn read<L: LineLog>(source: &Source, job: &Job) -> Vec<ThreadLog> {
 
 /// Records that are spread over lines, or gathered in an array, as `jq` leaves them.
 fn read_documents(source: &Source, mut take: impl FnMut(u64, &[u8])) -> Result<(), Fault> {
-    let mut reader = source.open()?;
+    let mut reader = source.open()?.reader;
     let mut stream = JsonStream::over(&mut reader);
     let mut record = |stream: &mut JsonStream| {
         let number = stream.line();

@@ -56,10 +56,6 @@ loose_struct! {
     }
 }
 
-fn inner(object: Loose) -> Row {
-    object.parse().unwrap_or_default()
-}
-
 #[derive(Default)]
 struct Store {
     sessions: HashMap<Name, Session>,
@@ -99,8 +95,8 @@ enum Part {
 
 impl Store {
     fn add_message(&mut self, id: Name, session: Name, row: &Row) {
-        let (counts, time) = (inner(row.tokens), inner(row.time));
-        let [read, write] = [inner(counts.cache).read, inner(counts.cache).write].map(Loose::count);
+        let (counts, time) = (Row::of(row.tokens), Row::of(row.time));
+        let [read, write] = [Row::of(counts.cache).read, Row::of(counts.cache).write].map(Loose::count);
         // The five counts are disjoint.
         let input = counts.input.count().map(|fresh| fresh + read.unwrap_or(0) + write.unwrap_or(0));
         let output = counts.output.count().map(|text| text + counts.reasoning.count().unwrap_or(0));
@@ -118,13 +114,13 @@ impl Store {
             tokens: Tokens::from_counts([input, output, read, write, reasoning]),
             claimed_usd: row.cost.number(),
             is_summary: row.summary.is_true(),
-            error: row.error.is_present().then(|| inner(inner(row.error).data).status_code.count()),
+            error: row.error.is_present().then(|| Row::of(Row::of(row.error).data).status_code.count()),
         };
         self.messages.insert(id, message);
     }
 
     fn add_part(&mut self, message: Name, row: &Row) {
-        let state = inner(row.state);
+        let state = Row::of(row.state);
         let part = match row.kind.word() {
             "text" => Part::Text(tools::size(row.text)),
             "tool" => Part::Tool(ToolUse {
@@ -132,9 +128,9 @@ impl Store {
                     .into_iter()
                     .find(|said| said.is_present())
                     .map(|said| Measured::of(said).result(state.status.word() == "error")),
-                span: Span::new(inner(state.time).start.time_ms(), inner(state.time).end.time_ms()),
-                spawned: inner(state.metadata).child.owned(),
-                ..tools::tool_use(&row.tool.text().unwrap_or("unnamed".into()), state.input)
+                span: Span::new(Row::of(state.time).start.time_ms(), Row::of(state.time).end.time_ms()),
+                spawned: Row::of(state.metadata).child.owned(),
+                ..tools::tool_use(&tools::name(row.tool), state.input)
             }),
             _ => return,
         };
@@ -150,7 +146,7 @@ impl Store {
                 let session = Session {
                     parent: row.parent_id.owned(),
                     directory: row.directory.owned(),
-                    created_ms: inner(row.time).created.time_ms(),
+                    created_ms: Row::of(row.time).created.time_ms(),
                 };
                 self.sessions.insert(id, session);
             }
@@ -207,7 +203,7 @@ fn read_database(source: &Source, job: &Job) -> rusqlite::Result<Store> {
     })?;
     if job.options.detail == Detail::Full {
         each("SELECT message_id, data FROM part ORDER BY id", &mut |row| {
-            store.add_part(row.get(0)?, &inner(Loose(&data(row)?)));
+            store.add_part(row.get(0)?, &Row::of(Loose(&data(row)?)));
             Ok(())
         })?;
     }

@@ -21,7 +21,7 @@ pub struct ThreadLog {
     /// The file that holds it, where one file does.
     pub source: Option<Source>,
     /// What the next call's context has gained so far. `None` when only totals are wanted.
-    pub pending: Option<Context>,
+    pub pending: Option<Box<Context>>,
     /// When the model was last given something to answer.
     pub prompted_ms: Option<i64>,
     positions: HashMap<CompactString, usize>,
@@ -33,7 +33,7 @@ pub struct ThreadLog {
 impl ThreadLog {
     pub fn new(id: &str, detail: Detail) -> Self {
         let thread = Thread { id: id.into(), ..Thread::default() };
-        Self { thread, pending: (detail == Detail::Full).then(Context::default), ..Self::default() }
+        Self { thread, pending: (detail == Detail::Full).then(Box::default), ..Self::default() }
     }
 
     /// Shares the previous call's setting when it is the same.
@@ -72,12 +72,9 @@ impl ThreadLog {
         }
         let position = self.thread.calls.len();
         if let Some(pending) = &mut self.pending {
-            let context = if call.purpose == Purpose::Task && !call.failed {
-                std::mem::take(pending)
-            } else {
-                Context::default()
-            };
-            call.context = Some(Context { selection_known: true, ..context }.into());
+            let continues_thread = call.purpose == Purpose::Task && !call.failed;
+            let context = if continues_thread { std::mem::take(pending) } else { Box::default() };
+            call.context.insert(context).selection_known = true;
             call.span = call.span.or(Span::new(self.prompted_ms.take().or(call.at_ms), call.at_ms));
         }
         // The latest unreadable lines lie before this call.
@@ -95,13 +92,13 @@ impl ThreadLog {
     pub fn truncate(&mut self, position: usize) {
         for call in self.thread.calls.drain(position..).rev() {
             self.positions.remove(&call.id);
-            self.pending = call.context.map(|context| *context).or(self.pending.take());
+            self.pending = call.context.or(self.pending.take());
         }
     }
 
     /// The context of the call at `position`, which may be the call still to come.
     pub fn context(&mut self, position: usize) -> Option<&mut Context> {
-        self.thread.calls.get_mut(position).map_or(self.pending.as_mut(), |call| call.context.as_deref_mut())
+        self.thread.calls.get_mut(position).map_or(self.pending.as_deref_mut(), |call| call.context.as_deref_mut())
     }
 
     /// Notes a tool that the call at `position` chose, unless that was noted before.
@@ -157,6 +154,7 @@ impl ThreadLog {
     pub fn close(mut self, source: &Source) -> Self {
         self.thread.calls.shrink_to_fit();
         self.damage.iter_mut().for_each(|damage| damage.file = source.key());
-        Self { positions: HashMap::default(), tools: HashMap::default(), source: Some(source.clone()), ..self }
+        let (positions, tools, pending) = Default::default();
+        Self { positions, tools, pending, source: Some(source.clone()), ..self }
     }
 }

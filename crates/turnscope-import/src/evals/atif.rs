@@ -34,24 +34,16 @@ loose_struct! {
     }
 }
 
-fn inner(object: Loose) -> Part {
-    object.parse().unwrap_or_default()
-}
-
-fn list(array: Loose) -> Vec<Part> {
-    array.parse().unwrap_or_default()
-}
-
 /// Counts and the producer's cost.
 pub type Total = (Tokens, Option<f64>);
 
 fn total(metrics: Loose) -> Total {
-    let metrics = inner(metrics);
+    let metrics = Part::of(metrics);
     let counts = [
         metrics.prompt_tokens,
         metrics.completion_tokens,
         metrics.cached_tokens,
-        inner(metrics.extra).cache_creation_input_tokens,
+        Part::of(metrics.extra).cache_creation_input_tokens,
         Loose::default(),
     ];
     (provider::include_parts(Tokens::from_counts(counts.map(sum))), metrics.cost_usd.number())
@@ -71,9 +63,9 @@ pub struct Trajectory {
 pub fn read(source: &Source, detail: Detail) -> Result<Trajectory, Fault> {
     let json = python_json(source.read()?);
     let document: Document = serde_json::from_str(&json)?;
-    let agent = inner(document.agent);
+    let agent = Part::of(document.agent);
     let mut trajectory = Trajectory {
-        path: source.path.clone(),
+        path: source.path.to_path_buf(),
         id: document.session_id.owned().unwrap_or_else(|| source.stem()),
         agent: agent.name.owned(),
         model: agent.model_name.owned(),
@@ -88,16 +80,16 @@ pub fn read(source: &Source, detail: Detail) -> Result<Trajectory, Fault> {
 
 impl Trajectory {
     fn add(&mut self, document: &Document, prefix: &str, detail: Detail) {
-        let (agent, id) = (inner(document.agent), format!("{prefix}-{}", self.threads.len()));
+        let (agent, id) = (Part::of(document.agent), format!("{prefix}-{}", self.threads.len()));
         let agent_setting = setting(agent.model_name.text().as_deref().or(self.model.as_deref()));
         let mut log = ThreadLog::new(&id, detail);
         let mut references = vec![document.continued_trajectory_ref];
         for (index, step) in document.steps.iter().enumerate().filter(|(_, step)| !step.is_copied_context.is_true()) {
-            let (at_ms, results) = (step.timestamp.time_ms(), list(inner(step.observation).results));
+            let (at_ms, results) = (step.timestamp.time_ms(), Part::of(step.observation).results.list::<Part>());
             references.extend(
                 results
                     .iter()
-                    .flat_map(|result| list(result.subagent_trajectory_ref))
+                    .flat_map(|result| result.subagent_trajectory_ref.list::<Part>())
                     .map(|subagent| subagent.trajectory_path),
             );
             if step.source.word() != "agent" {
@@ -114,11 +106,11 @@ impl Trajectory {
                     ..Call::new(format!("{id}-{index}"), own.into(), at_ms, tokens)
                 });
                 let key = |call_id: Loose| hash(call_id.0) ^ index as u64;
-                for call in list(step.tool_calls) {
+                for call in step.tool_calls.list::<Part>() {
                     log.choose(
                         position,
                         key(call.tool_call_id),
-                        tools::tool_use(&call.function_name.text().unwrap_or("unnamed".into()), call.arguments),
+                        tools::tool_use(&tools::name(call.function_name), call.arguments),
                         None,
                     );
                 }
@@ -142,7 +134,7 @@ impl Trajectory {
 
 /// One run from the files of one trial. Steps can miss a billed call, so whatever the total has beyond them is added.
 pub fn run(id: &str, mut files: Vec<Trajectory>, total: Option<Total>, model: Option<&str>) -> Run {
-    let referred: Vec<_> = files.iter().flat_map(|file| file.refers_to.clone()).collect();
+    let referred: foldhash::HashSet<_> = files.iter().flat_map(|file| file.refers_to.clone()).collect();
     files.sort_by_key(|file| referred.contains(&file.path));
     let (tokens, cost) =
         total.or(files.iter().map(|file| file.total).max_by_key(|(tokens, _)| tokens.known())).unwrap_or_default();

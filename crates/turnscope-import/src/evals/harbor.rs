@@ -2,20 +2,21 @@
 //! result record the same calls.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use itertools::{Either, Itertools};
 use turnscope_core::Decimal;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::request::Fingerprint;
-use turnscope_core::run::{DiagnosticKind, Run};
+use turnscope_core::run::{DiagnosticKind, Run, sum_of_claims};
 use turnscope_core::study::Status;
 
 use super::atif::{self, Total, Trajectory};
-use super::{Evaluation, Score, Trial, python_json, sum};
+use super::{Evaluation, Planned, Score, Trial, python_json, sum};
 use crate::read::glimpse::Glimpse;
 use crate::read::loose::Loose;
+use crate::roots::Roots;
 use crate::{Clue, Fault, Format, Job, Source, provider};
 
 pub const FORMAT: Format = Format {
@@ -42,12 +43,8 @@ loose_struct! {
     struct Record {
         task_name, trial_name, task_checksum, started_at, finished_at, agent_execution, agent_info, model_info, name, provider,
         agent_result, step_results, n_input_tokens, n_output_tokens, n_cache_tokens, cost_usd, verifier_result, rewards,
-        reward_valid, exception_info, exception_type
+        reward_valid, exception_info, exception_type, n_attempts
     }
-}
-
-fn inner(object: Loose) -> Record {
-    object.parse().unwrap_or_default()
 }
 
 struct Attempt {
@@ -106,39 +103,30 @@ fn read(sources: &[Source], job: &Job) -> (Vec<Evaluation>, Vec<Run>) {
 }
 
 /// Each task's attempts by the job's `config.json`, so that one that left no result stays in view.
-fn planned(job: &std::path::Path, tasks: impl Iterator<Item = String>) -> Vec<(String, String)> {
-    let config = Source::file(job.join("config.json"))
-        .read()
-        .ok()
-        .and_then(|json| serde_json::from_slice::<serde_json::Value>(&json).ok());
-    let attempts = config.and_then(|config| config["n_attempts"].as_u64()).unwrap_or(0).min(10_000);
-    tasks.sorted().cartesian_product(1..=attempts).map(|(task, attempt)| (task, attempt.to_string())).collect()
+fn planned(job: &Path, tasks: impl Iterator<Item = String>) -> Planned {
+    let config = Source::file(job.join("config.json")).read().map(python_json).unwrap_or_default();
+    Planned { tasks: tasks.sorted().collect(), trials: Record::of(Loose(&config)).n_attempts.count().unwrap_or(0) }
 }
 
 /// A file that another refers to is part of that one's run.
 fn loose_runs(files: Vec<Trajectory>) -> Vec<Run> {
     let files = files.into_iter().unique_by(|file| file.threads[0].id.clone()).collect_vec();
-    let referrers: HashMap<_, _> = files
-        .iter()
-        .flat_map(|file| file.refers_to.iter().map(|path| (path.clone(), (file.path.clone(), file.id.clone()))))
-        .collect();
-    let root = |file: &Trajectory| {
-        let climb =
-            std::iter::successors(Some((file.path.clone(), file.id.clone())), |(path, _)| referrers.get(path).cloned());
-        climb.take(referrers.len() + 1).last()
-    };
-    let groups = files.into_iter().into_group_map_by(root).into_iter().filter_map(|(root, files)| Some((root?, files)));
-    groups.sorted_by(|a, b| a.0.cmp(&b.0)).map(|((_, id), files)| atif::run(&id, files, None, None)).collect()
+    let ids: HashMap<_, _> = files.iter().map(|file| (file.path.clone(), file.id.clone())).collect();
+    let mut roots =
+        Roots::new(files.iter().flat_map(|file| file.refers_to.iter().map(|path| (path.clone(), file.path.clone()))));
+    let groups = files.into_iter().map(|file| (roots.of(&file.path), file)).into_group_map();
+    let groups = groups.into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
+    groups.map(|(root, files)| atif::run(&ids[&root], files, None, None)).collect()
 }
 
 fn attempt(source: &Source) -> Result<Attempt, Fault> {
     let json = python_json(source.read()?);
     let result: Record = serde_json::from_str(&json)?;
-    let steps: Vec<Record> = result.step_results.parse().unwrap_or_default();
+    let steps: Vec<Record> = result.step_results.list();
     let parts = if result.agent_result.is_present() {
-        vec![inner(result.agent_result)]
+        vec![Record::of(result.agent_result)]
     } else {
-        steps.iter().map(|step| inner(step.agent_result)).collect()
+        steps.iter().map(|step| Record::of(step.agent_result)).collect()
     };
     let add =
         |count: fn(&Record) -> Option<u64>| parts.iter().map(count).sum::<Option<u64>>().filter(|_| !parts.is_empty());
@@ -149,10 +137,9 @@ fn attempt(source: &Source) -> Result<Attempt, Fault> {
         None,
         None,
     ];
-    let claims: Option<Vec<_>> = parts.iter().map(|part| Decimal::from_f64(part.cost_usd.number()?)).collect();
-    let claimed_usd = claims.filter(|claims| !claims.is_empty()).map(|claims| claims.iter().sum::<Decimal>());
+    let claimed_usd = sum_of_claims(parts.iter().map(|part| part.cost_usd.number()));
 
-    let exception = inner(result.exception_info).exception_type.word();
+    let exception = Record::of(result.exception_info).exception_type.word();
     let status = match exception {
         "" => Status::Completed,
         _ if exception.contains("Verifier") || exception.contains("Reward") => Status::EvaluatorError,
@@ -163,9 +150,9 @@ fn attempt(source: &Source) -> Result<Attempt, Fault> {
     // A reward of 0 after a provider's error says nothing about the agent.
     let is_valid = result.reward_valid.parse().unwrap_or(matches!(exception, "" | "AgentTimeoutError"));
     let rewards: BTreeMap<String, Loose> =
-        inner(result.verifier_result).rewards.parse().filter(|_| is_valid).unwrap_or_default();
-    let (agent, execution) = (inner(result.agent_info), inner(result.agent_execution));
-    let model = inner(agent.model_info);
+        Record::of(result.verifier_result).rewards.parse().filter(|_| is_valid).unwrap_or_default();
+    let (agent, execution) = (Record::of(result.agent_info), Record::of(result.agent_execution));
+    let model = Record::of(agent.model_info);
     let model = model
         .name
         .text()
@@ -184,7 +171,7 @@ fn attempt(source: &Source) -> Result<Attempt, Fault> {
             fingerprint: result
                 .task_checksum
                 .text()
-                .and_then(|digits| Loose(&format!("\"sha256:{digits}\"")).parse())
+                .and_then(|digits| format!("sha256:{digits}").parse().ok())
                 .unwrap_or_else(|| Fingerprint::of(result.task_checksum.word())),
             task,
             status,

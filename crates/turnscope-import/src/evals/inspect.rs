@@ -1,19 +1,18 @@
 //! Inspect AI logs, as `.eval` archives or JSON.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 
 use itertools::Itertools;
-use turnscope_core::Decimal;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::request::Fingerprint;
-use turnscope_core::run::{Call, Purpose, Refusal, Run, Span, Thread};
+use turnscope_core::run::{Call, Purpose, Refusal, Run, Span, Thread, sum_of_claims};
 use turnscope_core::study::Status;
 
-use super::{Evaluation, Score, Trial, python_json, remainder, setting, sum};
+use super::{Evaluation, Planned, Score, Trial, python_json, remainder, setting, sum};
 use crate::agents::ThreadLog;
 use crate::read::loose::Loose;
-use crate::read::{RECORD_LIMIT, too_large};
+use crate::read::read_record;
+use crate::read::source::{Capped, most_expanded};
 use crate::tools::{self, Measured, hash};
 use crate::{Clue, Detail, Fault, Format, Job, Source, provider};
 
@@ -60,7 +59,7 @@ loose_struct! {
 
 /// Whether `input_tokens` includes the cache depends on the version and the provider. The total less the output always does.
 fn usage(json: Loose) -> (Tokens, Option<f64>) {
-    let counts: Counts = json.parse().unwrap_or_default();
+    let counts = Counts::of(json);
     let [output, read, write, reasoning] = [
         counts.output_tokens,
         counts.input_tokens_cache_read,
@@ -73,10 +72,6 @@ fn usage(json: Loose) -> (Tokens, Option<f64>) {
         .and_then(|(total, output)| total.checked_sub(output))
         .or(sum(counts.input_tokens));
     (provider::include_parts(Tokens::from_counts([input, output, read, write, reasoning])), counts.total_cost.number())
-}
-
-fn inner(object: Loose) -> Header {
-    object.parse().unwrap_or_default()
 }
 
 fn name(id: Loose) -> String {
@@ -93,7 +88,8 @@ fn read(source: &Source, detail: Detail) -> Result<(String, Evaluation), Fault> 
     if source.head(ZIP.len())? != ZIP {
         let json = python_json(source.read()?);
         let header: Header = serde_json::from_str(&json)?;
-        let trials = header.samples.iter().flatten().map(|sample| trial(sample, &inner(header.eval), detail)).collect();
+        let trials =
+            header.samples.iter().flatten().map(|sample| trial(sample, &Header::of(header.eval), detail)).collect();
         return Ok(evaluation(source, &header, trials));
     }
     let mut archive =
@@ -102,24 +98,18 @@ fn read(source: &Source, detail: Detail) -> Result<(String, Evaluation), Fault> 
         .filter_map(|index| Some(archive.by_index_raw(index).ok()?.name().ok()?.into()))
         .unique()
         .collect();
+    let mut allowance = most_expanded(source.size);
     let mut entry = |name: &str| {
-        let mut bytes = Vec::new();
-        if archive
-            .by_name(name)
-            .map_err(|error| Fault::new(format!("{name}: {error}")))?
-            .take(RECORD_LIMIT as u64)
-            .read_to_end(&mut bytes)?
-            == RECORD_LIMIT
-        {
-            return Err(too_large().into());
-        }
+        let entry = archive.by_name(name).map_err(|error| Fault::new(format!("{name}: {error}")))?;
+        let bytes = read_record(Capped(allowance, entry))?;
+        allowance -= bytes.len() as u64;
         Ok::<_, Fault>(python_json(bytes))
     };
     // An evaluation that is still running, or crashed, has only its opening header.
     let json =
         entry(if names.iter().any(|name| name == "header.json") { "header.json" } else { "_journal/start.json" })?;
     let header: Header = serde_json::from_str(&json)?;
-    let plan = inner(header.eval);
+    let plan = Header::of(header.eval);
     let trials = names.iter().filter(|name| name.starts_with("samples/") && name.ends_with(".json")).map(|name| {
         Ok(trial(
             &serde_json::from_str(&entry(name)?).map_err(|error| Fault::new(format!("{name}: {error}")))?,
@@ -163,16 +153,17 @@ fn remainders<'a>(id: &str, model_usage: Loose, seen: impl Iterator<Item = &'a C
 }
 
 fn evaluation(source: &Source, header: &Header, trials: Vec<Trial>) -> (String, Evaluation) {
-    let plan = inner(header.eval);
+    let plan = Header::of(header.eval);
     let id = format!("unattributed@{}", log_id(&plan));
-    let calls =
-        remainders(&id, inner(header.stats).model_usage, trials.iter().flat_map(|trial| &trial.run.threads[0].calls));
+    let calls = remainders(
+        &id,
+        Header::of(header.stats).model_usage,
+        trials.iter().flat_map(|trial| &trial.run.threads[0].calls),
+    );
     let unattributed =
         (!calls.is_empty()).then(|| run(id.clone(), &plan, Thread { calls, ..Thread::default() }, Vec::new()));
-    let tasks: Vec<Loose> = inner(plan.dataset).sample_ids.parse().unwrap_or_default();
-    let epochs = 1..=inner(plan.config).epochs.count().unwrap_or(1).min(10_000);
-    let planned =
-        tasks.into_iter().cartesian_product(epochs).map(|(task, epoch)| (name(task), epoch.to_string())).collect();
+    let tasks = Header::of(plan.dataset).sample_ids.list().into_iter().map(name).collect();
+    let planned = Planned { tasks, trials: Header::of(plan.config).epochs.count().unwrap_or(1) };
     (id, Evaluation { name: source.stem(), trials, planned, unattributed })
 }
 
@@ -186,7 +177,7 @@ fn trial(sample: &Sample, plan: &Header, detail: Detail) -> Trial {
         match event.event.word() {
             // A reply from Inspect's own cache was not billed.
             "model" if event.cache.word() != "read" => {
-                let (tokens, claimed_usd) = usage(event.output.parse::<Event>().unwrap_or_default().usage);
+                let (tokens, claimed_usd) = usage(Event::of(event.output).usage);
                 let call = Call::new(
                     format!("{id}/{index}"),
                     setting(event.model.text().as_deref()),
@@ -201,7 +192,7 @@ fn trial(sample: &Sample, plan: &Header, detail: Detail) -> Trial {
                 latest = log.add(Call { purpose, failed: event.error.is_present(), span, claimed_usd, ..call });
             }
             "tool" if detail == Detail::Full => {
-                let mut tool = tools::tool_use(&event.function.text().unwrap_or("unnamed".into()), event.arguments);
+                let mut tool = tools::tool_use(&tools::name(event.function), event.arguments);
                 (tool.result, tool.span) = (Some(Measured::of(event.result).result(event.error.is_present())), span);
                 log.choose(latest, hash(event.id.0) ^ index as u64, tool, None);
             }
@@ -213,7 +204,7 @@ fn trial(sample: &Sample, plan: &Header, detail: Detail) -> Trial {
         roles.parse::<Map>().and_then(|roles| roles.get("grader").map(|role| role.0.to_owned())).unwrap_or_default()
     };
     let (calls, grader_model) =
-        (&mut log.thread.calls, inner(Loose(&grader(plan.model_roles))).model.owned::<String>());
+        (&mut log.thread.calls, Header::of(Loose(&grader(plan.model_roles))).model.owned::<String>());
     let (total, cost) = usage(Loose(&grader(sample.role_usage)));
     let graded = remainder(
         format!("{id}/grader"),
@@ -225,18 +216,15 @@ fn trial(sample: &Sample, plan: &Header, detail: Detail) -> Trial {
     calls.extend(graded.filter(|_| grader_model.is_some()).map(|lump| Call { purpose: Purpose::Evaluation, ..lump }));
     calls.extend(remainders(&id, sample.model_usage, calls.iter()));
 
-    let claims: Option<Vec<_>> = calls
-        .iter()
-        .filter(|call| call.purpose != Purpose::Evaluation)
-        .map(|call| Decimal::from_f64(call.claimed_usd?))
-        .collect();
+    let agents_own = calls.iter().filter(|call| call.purpose != Purpose::Evaluation);
+    let claimed_usd = sum_of_claims(agents_own.map(|call| call.claimed_usd));
     Trial {
         fingerprint: Fingerprint::of_json(&(task_text(sample.input), sample.target.parse::<serde_json::Value>())),
         status: if sample.error.is_present() { Status::Failed } else { Status::Completed },
         scores: sample.scores.parse::<Map>().unwrap_or_default().into_iter().flat_map(scores).collect(),
         duration_ms: sample.total_time.number().map(|seconds| (seconds * 1e6).round() / 1e3),
-        claimed_usd: claims.filter(|claims| !claims.is_empty()).map(|claims| claims.iter().sum()),
-        is_whole: sample.error_retries.parse::<Vec<Loose>>().is_none_or(|retries| retries.is_empty())
+        claimed_usd,
+        is_whole: sample.error_retries.list::<Loose>().is_empty()
             && sample.events.iter().all(|event| event.cache.word() != "read"),
         run: run(id, plan, log.thread, log.refusals),
         task,
@@ -262,7 +250,7 @@ fn scores((scorer, score): (String, Loose)) -> Vec<(String, Score)> {
         "P" => Score::Number(0.5),
         _ => Score::of_word(value.0.trim_matches('"')).unwrap_or(Score::Unknown),
     };
-    let value = score.parse::<Event>().unwrap_or_default().value;
+    let value = Event::of(score).value;
     match value.parse::<Map>() {
         Some(parts) => parts.into_iter().map(|(key, value)| (format!("{scorer}.{key}"), plain(value))).collect(),
         None => vec![(scorer, plain(value))],

@@ -8,7 +8,6 @@ use super::{python_json, setting};
 use crate::agents::ThreadLog;
 use crate::provider::{self, Usage};
 use crate::read::glimpse::Glimpse;
-use crate::read::loose::Loose;
 use crate::tools::{self, Measured, hash};
 use crate::{Clue, Detail, Fault, Format, Source};
 
@@ -40,10 +39,6 @@ loose_struct! {
     }
 }
 
-fn inner(object: Loose) -> Part {
-    object.parse().unwrap_or_default()
-}
-
 fn read(source: &Source, detail: Detail) -> Result<Run, Fault> {
     let json = python_json(source.read()?);
     let document = if json.trim_start().starts_with('[') {
@@ -51,11 +46,11 @@ fn read(source: &Source, detail: Detail) -> Result<Run, Fault> {
     } else {
         serde_json::from_str(&json)?
     };
-    let (info, id) = (inner(document.info), format!("{}@{:08x}", source.stem(), hash(&json) as u32));
-    let configured = setting(inner(inner(info.config).model).model_name.text().as_deref());
+    let (info, id) = (Part::of(document.info), format!("{}@{:08x}", source.stem(), hash(&json) as u32));
+    let configured = setting(Part::of(Part::of(info.config).model).model_name.text().as_deref());
     let mut log = ThreadLog::new(&id, detail);
     for (index, message) in document.messages.iter().enumerate() {
-        let (extra, response) = (inner(message.extra), inner(inner(message.extra).response));
+        let (extra, response) = (Part::of(message.extra), Part::of(Part::of(message.extra).response));
         let at_ms = extra.timestamp.number().or(response.created.number()).map(|seconds| (seconds * 1000.0) as i64);
         if !extra.response.is_present() {
             let failed = extra.returncode.number().is_some_and(|code| code != 0.0);
@@ -68,17 +63,17 @@ fn read(source: &Source, detail: Detail) -> Result<Run, Fault> {
         let call_id = format!("{}-{index}", response.id.text().unwrap_or(id.as_str().into()));
         let call = Call::new(call_id, own.into(), at_ms, provider::include_parts(usage.tokens));
         let position = log.add(Call { hour_write: usage.hour_write, claimed_usd: extra.cost.number(), ..call });
-        for call in message.tool_calls.parse::<Vec<Part>>().unwrap_or_default() {
-            let function = inner(call.function);
+        for call in message.tool_calls.list::<Part>() {
+            let function = Part::of(call.function);
             log.choose(
                 position,
                 hash(call.id.0),
-                tools::tool_use(&function.name.text().unwrap_or("unnamed".into()), function.arguments),
+                tools::tool_use(&tools::name(function.name), function.arguments),
                 at_ms,
             );
         }
     }
-    let (calls, stated) = (&mut log.thread.calls, inner(info.model_stats).api_calls.count().unwrap_or(0));
+    let (calls, stated) = (&mut log.thread.calls, Part::of(info.model_stats).api_calls.count().unwrap_or(0));
     if let Some(unseen @ 1..) = stated.checked_sub(calls.len() as u64) {
         let at_ms = calls.last().and_then(|call| call.at_ms);
         calls.push(Call {

@@ -24,10 +24,16 @@ pub struct Evaluation {
     /// What `--baseline` and `--candidate` choose it by.
     pub name: String,
     pub trials: Vec<Trial>,
-    /// Tasks and trials that were planned, whether or not they ran.
-    pub planned: Vec<(String, String)>,
+    pub planned: Planned,
     /// Spend that belongs to no trial.
     pub unattributed: Option<Run>,
+}
+
+/// What was meant to run, whether or not it did: trials 1 to `trials` of each task.
+#[derive(Default)]
+pub struct Planned {
+    pub tasks: Vec<String>,
+    pub trials: u64,
 }
 
 pub struct Trial {
@@ -81,7 +87,7 @@ fn runs(evaluations: Vec<Evaluation>) -> Vec<Run> {
     let all = evaluations
         .into_iter()
         .flat_map(|evaluation| evaluation.trials.into_iter().map(|trial| trial.run).chain(evaluation.unattributed));
-    all.filter(|run| run.calls().next().is_some() || !run.refusals.is_empty() || !run.damage.is_empty()).collect()
+    all.filter(|run| !run.is_empty()).collect()
 }
 
 /// From a name such as `anthropic/claude-sonnet-4-5`.
@@ -107,7 +113,11 @@ fn remainder<'a>(
     seen: impl Iterator<Item = &'a Call> + Clone,
 ) -> Option<Call> {
     let left = |field: usize| {
-        Some(total.counts()[field]?.saturating_sub(seen.clone().filter_map(|call| call.tokens.counts()[field]).sum()))
+        Some(
+            seen.clone()
+                .filter_map(|call| call.tokens.counts()[field])
+                .fold(total.counts()[field]?, u64::saturating_sub),
+        )
     };
     let tokens = provider::include_parts(Tokens::from_counts(std::array::from_fn(left)));
     let claimed_usd =

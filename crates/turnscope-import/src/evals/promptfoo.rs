@@ -10,8 +10,9 @@ use turnscope_core::request::Fingerprint;
 use turnscope_core::run::{Call, Purpose, Refusal, Run, Setting, Thread};
 use turnscope_core::study::Status;
 
-use super::{Evaluation, Score, Trial, sum};
+use super::{Evaluation, Planned, Score, Trial, sum};
 use crate::read::loose::Loose;
+use crate::tools::hash;
 use crate::{Clue, Fault, Format, Job, Source, provider};
 
 const LEAVES_OUT: &str =
@@ -35,10 +36,6 @@ loose_struct! {
     }
 }
 
-fn inner(object: Loose) -> Part {
-    object.parse().unwrap_or_default()
-}
-
 fn evaluate(sources: &[Source], job: &Job) -> Vec<Evaluation> {
     let files = job.read_each(sources, read);
     files.into_iter().unique_by(|(id, _)| id.clone()).flat_map(|(_, evaluations)| evaluations).collect()
@@ -47,7 +44,7 @@ fn evaluate(sources: &[Source], job: &Job) -> Vec<Evaluation> {
 fn read(source: &Source) -> Result<(String, Vec<Evaluation>), Fault> {
     let bytes = source.read()?;
     let document: Part = serde_json::from_slice(&bytes)?;
-    let (results, id) = (inner(document.results), document.eval_id.owned().unwrap_or_else(|| source.stem()));
+    let (results, id) = (Part::of(document.results), document.eval_id.owned().unwrap_or_else(|| source.stem()));
     let mut rows: Vec<Part> =
         results.results.parse().ok_or_else(|| Fault::new("results.results is not a list of rows; export version 3"))?;
     rows.sort_by_key(|row| (row.repeat_index.count(), row.test_idx.count()));
@@ -57,11 +54,11 @@ fn read(source: &Source) -> Result<(String, Vec<Evaluation>), Fault> {
         vars.sort_all_objects();
         Fingerprint::of_json(&vars)
     };
-    let description = |row: &Part| inner(row.test_case).description.owned::<String>();
+    let description = |row: &Part| Part::of(row.test_case).description.owned::<String>();
     let uses =
         rows.iter().map(|row| (description(row), fingerprint(row))).unique().counts_by(|(description, _)| description);
     let configuration = |row: &&Part| {
-        let (provider, prompt) = (inner(row.provider), row.prompt_id.word());
+        let (provider, prompt) = (Part::of(row.provider), row.prompt_id.word());
         format!(
             "{} {} {}",
             source.stem(),
@@ -69,34 +66,29 @@ fn read(source: &Source) -> Result<(String, Vec<Evaluation>), Fault> {
             prompt.get(..8).unwrap_or(prompt)
         )
     };
-    let evaluations =
-        rows.iter().into_group_map_by(configuration).into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).enumerate().map(
-            |(number, (name, rows))| {
-                let mut repeats: HashMap<String, usize> = HashMap::default();
-                let trials = rows.into_iter().map(|row| {
-                    let (description, fingerprint) = (description(row), fingerprint(row));
-                    let plain = description.clone().filter(|_| uses[&description] == 1);
-                    let task = plain.unwrap_or_else(|| {
-                        format!("{}-{}", description.as_deref().unwrap_or("vars"), &fingerprint.digits()[..8])
-                    });
-                    let repeat = *repeats.entry(task.clone()).and_modify(|repeat| *repeat += 1).or_default();
-                    trial(
-                        row,
-                        format!("{task}#{repeat}@{id}/{number}"),
-                        (task, repeat, fingerprint),
-                        results.timestamp.time_ms(),
-                    )
-                });
-                Evaluation { name, trials: trials.collect(), planned: Vec::new(), unattributed: None }
-            },
-        );
-    let evaluations = evaluations.collect();
+    let task = |row: &Part| match description(row) {
+        found @ Some(_) if uses[&found] == 1 => found.unwrap_or_default(),
+        found => format!("{}-{}", found.as_deref().unwrap_or("vars"), &fingerprint(row).digits()[..8]),
+    };
+    let evaluation = |(number, (name, rows)): (usize, (String, Vec<&Part>))| {
+        let mut repeats: HashMap<String, usize> = HashMap::default();
+        let trials = rows.into_iter().map(|row| {
+            let task = task(row);
+            let repeat = *repeats.entry(task.clone()).and_modify(|repeat| *repeat += 1).or_default();
+            // A description is free text, which must not leave the machine inside the id of a run or a call.
+            let run = format!("test-{:012x}#{repeat}@{id}/{number}", hash(&task) >> 16);
+            trial(row, run, (task, repeat, fingerprint(row)), results.timestamp.time_ms())
+        });
+        Evaluation { name, trials: trials.collect(), planned: Planned::default(), unattributed: None }
+    };
+    let configurations = rows.iter().into_group_map_by(configuration).into_iter().sorted_by(|a, b| a.0.cmp(&b.0));
+    let evaluations = configurations.enumerate().map(evaluation).collect();
     Ok((id, evaluations))
 }
 
 /// From an id such as `anthropic:messages:claude-sonnet-4-5`, given as text or as an object.
 fn setting(provider: Loose) -> Arc<Setting> {
-    let id = provider.text().or(inner(provider).id.text()).unwrap_or_default();
+    let id = provider.text().or(Part::of(provider).id.text()).unwrap_or_default();
     let Some((provider, rest)) = id.split_once(':') else { return Arc::default() };
     let model = ["messages:", "chat:", "responses:", "completion:"]
         .iter()
@@ -107,7 +99,7 @@ fn setting(provider: Loose) -> Arc<Setting> {
 
 /// `cached` is promptfoo's own response cache, and has nothing to do with the provider's.
 fn spent(usage: &Part, id: String, setting: Arc<Setting>, at_ms: Option<i64>) -> Option<Call> {
-    let details = inner(usage.completion_details);
+    let details = Part::of(usage.completion_details);
     let counts = [
         usage.prompt,
         usage.completion,
@@ -129,8 +121,8 @@ fn trial(
     (task, repeat, fingerprint): (String, usize, Fingerprint),
     at_ms: Option<i64>,
 ) -> Trial {
-    let listed = inner(row.token_usage);
-    let is_replayed = inner(row.response).cached.is_true() || sum(listed.cached) > Some(0);
+    let listed = Part::of(row.token_usage);
+    let is_replayed = Part::of(row.response).cached.is_true() || sum(listed.cached) > Some(0);
     let usage = listed.incurred_token_usage.parse().unwrap_or(listed);
     let has_error = row.failure_reason.count() == Some(2);
     let cost = row.cost.number().filter(|&cost| cost > 0.0 && !is_replayed);
@@ -146,9 +138,9 @@ fn trial(
     };
     let refusal = own.take_if(was_refused).map(|call| Refusal { id: call.id, setting: call.setting, at_ms });
     let graded = spent(
-        &inner(usage.assertions),
+        &Part::of(usage.assertions),
         format!("{id}/grader"),
-        setting(inner(inner(row.test_case).options).provider),
+        setting(Part::of(Part::of(row.test_case).options).provider),
         at_ms,
     );
     let is_whole = !is_replayed && (own.is_some() || refusal.is_some());

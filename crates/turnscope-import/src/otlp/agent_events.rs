@@ -165,5 +165,5 @@ pub fn assemble(events: Vec<AgentEvent>, with_tools: bool) -> Vec<Run> {
             ..Run::default()
         }
     };
-    sessions.into_iter().map(run).filter(|run| !run.threads.is_empty() || !run.refusals.is_empty()).collect()
+    sessions.into_iter().map(run).filter(|run| !run.is_empty()).collect()
 }

@@ -17,10 +17,10 @@ pub static TABLE: LazyLock<Table> =
     LazyLock::new(|| serde_json::from_str(TABLE_JSON).expect("the attribute table parses"));
 
 /// Each name's meanings, with its rank among the names of that field.
-static MEANINGS: LazyLock<HashMap<&str, Vec<(Field, usize)>>> = LazyLock::new(|| {
+static MEANINGS: LazyLock<HashMap<&str, Vec<(Field, u16)>>> = LazyLock::new(|| {
     let mut meanings: HashMap<_, Vec<_>> = HashMap::default();
     for (&field, names) in &TABLE.fields {
-        names.iter().enumerate().for_each(|(rank, &name)| meanings.entry(name).or_default().push((field, rank)));
+        (0..).zip(names).for_each(|(rank, &name)| meanings.entry(name).or_default().push((field, rank)));
     }
     meanings
 });
@@ -150,13 +150,13 @@ impl Attribute<'_> {
 pub struct Fields<'s> {
     attributes: &'s Attributes<'s>,
     /// The rank and position of the best name found for each field.
-    found: [Option<(usize, usize)>; Field::COUNT],
+    found: [Option<(u16, u32)>; Field::COUNT],
 }
 
 impl<'s> Fields<'s> {
     pub fn new(attributes: &'s Attributes<'s>) -> Self {
         let mut found = [None; Field::COUNT];
-        for (position, (name, _)) in attributes.iter().enumerate() {
+        for (position, (name, _)) in (0..).zip(attributes) {
             for &(field, rank) in MEANINGS.get(name.as_ref()).into_iter().flatten() {
                 let best: &mut Option<_> = &mut found[field as usize];
                 *best = Some(best.map_or((rank, position), |best| (rank, position).min(best)));
@@ -166,8 +166,8 @@ impl<'s> Fields<'s> {
     }
 
     pub fn named(&self, field: Field) -> Option<(&'s str, &'s Attribute<'s>)> {
-        self.found[field as usize]
-            .map(|(_, position)| (self.attributes[position].0.as_ref(), &self.attributes[position].1))
+        let (name, value) = &self.attributes[self.found[field as usize]?.1 as usize];
+        Some((name, value))
     }
 
     pub fn get(&self, field: Field) -> Option<&'s Attribute<'s>> {

@@ -1,6 +1,6 @@
 //! Finds the spans that record one call, so that it counts once.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use itertools::Itertools;
 use petgraph::unionfind::UnionFind;
 
@@ -49,7 +49,8 @@ pub struct Matching<'a> {
 /// `copies` are in order of time.
 pub fn match_up<'a>(copies: &'a [Copy<'a>], lineages: &[Lineage]) -> Matching<'a> {
     let mut sets = UnionFind::<usize>::new(copies.len());
-    let (mut by_response, mut by_span) = (HashMap::default(), HashMap::default());
+    let mut by_response = HashMap::with_capacity(copies.len());
+    let mut by_span = HashMap::with_capacity(copies.len());
     for (index, copy) in copies.iter().enumerate() {
         if let Some(id) = &copy.model.response_id {
             sets.union(index, *by_response.entry(id).or_insert(index));
@@ -84,12 +85,12 @@ fn match_nested(
     by_span: &HashMap<(&turnscope_core::run::Name, &compact_str::CompactString), usize>,
     sets: &mut UnionFind<usize>,
 ) -> (Vec<usize>, Vec<usize>) {
-    let indices: HashMap<_, _> = copies.iter().enumerate().map(|(index, copy)| (copy.position, index)).collect();
+    let index_at = |position| copies.binary_search_by_key(&position, |copy| copy.position).ok();
     let first_sent =
         |index: usize| by_span.get(&(&copies[index].span.trace, &copies[index].span.id)).map_or(index, |&first| first);
     let nested = (0..copies.len())
-        .filter(|&index| first_sent(index) == index)
-        .filter_map(|index| Some((first_sent(*indices.get(&lineages[copies[index].position].wrapper?)?), index)));
+        .filter_map(|index| Some((first_sent(index_at(lineages[copies[index].position].wrapper?)?), index)))
+        .filter(|&(_, index)| first_sent(index) == index);
     let (mut wrappers, mut ambiguous) = (Vec::new(), Vec::new());
     for (outer, children) in nested.into_group_map().into_iter().sorted_unstable() {
         let parent = &copies[outer];

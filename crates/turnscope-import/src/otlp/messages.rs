@@ -18,7 +18,7 @@ use crate::tools::{self, Measured};
 /// Something that belongs to the tool call with this id.
 pub type ForCall<T> = (Option<CompactString>, T);
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Exchange {
     pub defined: Option<Vec<Name>>,
     pub regions: Regions,
@@ -31,7 +31,7 @@ pub struct Exchange {
 }
 
 /// Hashes of the prompt's parts. `None` is hidden, cut or moving, and differs from nothing.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Regions {
     tools: Option<u64>,
     system: Option<u64>,

@@ -5,6 +5,8 @@
 
 mod agent_events;
 mod attributes;
+mod console;
+mod contexts;
 mod copies;
 mod json;
 mod messages;
@@ -60,9 +62,9 @@ pub struct Choice {
 }
 
 struct RawSpan<'a> {
-    trace: CompactString,
-    id: CompactString,
-    parent: CompactString,
+    trace: Cow<'a, str>,
+    id: Cow<'a, str>,
+    parent: Cow<'a, str>,
     name: Cow<'a, str>,
     start_ns: Option<i64>,
     end_ns: Option<i64>,
@@ -74,8 +76,8 @@ struct RawSpan<'a> {
 }
 
 struct RawLog<'a> {
-    trace: CompactString,
-    span: CompactString,
+    trace: Cow<'a, str>,
+    span: Cow<'a, str>,
     event: Option<Cow<'a, str>>,
     at_ns: Option<i64>,
     attributes: Attributes<'a>,
@@ -131,7 +133,7 @@ impl Batch {
 
     fn add_span(&mut self, scope: usize, raw: RawSpan) {
         let previous = self.spans.last().map(|span| &span.trace).filter(|trace| ***trace == *raw.trace);
-        let trace = previous.cloned().unwrap_or_else(|| raw.trace.as_str().into());
+        let trace = previous.cloned().unwrap_or_else(|| raw.trace.as_ref().into());
         self.spans.push(span::Span::new(&raw, trace, scope, self.detail));
     }
 
@@ -145,7 +147,7 @@ impl Batch {
         if let Some(message) =
             event.and_then(|event| messages::event_message(&event, &log.attributes, log.body.as_ref()))
         {
-            self.messages.entry((log.trace.as_str().into(), log.span.clone())).or_default().push(message);
+            self.messages.entry((log.trace.as_ref().into(), log.span.as_ref().into())).or_default().push(message);
         }
     }
 
@@ -176,8 +178,9 @@ fn recognises(clue: &Clue) -> bool {
 }
 
 fn import(sources: &[Source], job: &Job) -> Vec<Run> {
-    let mut batch = Batch::new(job.options.detail);
-    job.read_each(sources, |source| read(source, job)).into_iter().for_each(|part| batch.absorb(part));
+    let mut parts = job.read_each(sources, |source| read(source, job)).into_iter();
+    let mut batch = parts.next().unwrap_or_default();
+    parts.for_each(|part| batch.absorb(part));
     let damage = std::mem::take(&mut batch.damage);
     let mut runs = agent_events::assemble(std::mem::take(&mut batch.events), batch.detail == Detail::Full);
     // An agent that exports both records each call in both, and its events leave out less. Codex spans name no session.
@@ -203,7 +206,7 @@ fn read(source: &Source, job: &Job) -> Result<Batch, Fault> {
     let mut batch = Batch::new(job.options.detail);
     let head = source.head(1 << 20)?;
     if protobuf::recognises(&head) {
-        protobuf::read(source.open()?, &mut batch)?;
+        protobuf::read(source.open()?.reader, &mut batch)?;
         return Ok(batch);
     }
     let is_console = Glimpse::records(&head)
@@ -218,15 +221,11 @@ fn read(source: &Source, job: &Job) -> Result<Batch, Fault> {
         read_lines(source, job, &mut batch)?;
         return Ok(batch);
     }
-    let mut reader = source.open()?;
+    let mut reader = source.open()?.reader;
     let mut stream = JsonStream::over(&mut reader);
-    let mut documents = 0;
+    let (read_document, mut documents) = (if is_console { console::read } else { json::read_request }, 0);
     while stream.peek()?.is_some() {
-        match if is_console {
-            json::read_console(&mut stream, &mut batch)
-        } else {
-            json::read_request(&mut stream, &mut batch)
-        } {
+        match read_document(&mut stream, &mut batch) {
             // The exporter is still writing its latest batch.
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && documents > 0 => break,
             outcome => outcome.map_err(|error| Fault::at(stream.line(), error))?,

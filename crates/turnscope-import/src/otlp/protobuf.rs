@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::attributes::{Attribute, Attributes};
 use super::{Batch, RawSpan};
-use crate::read::{RECORD_LIMIT, too_large};
+use crate::read::read_record;
 
 /// Whether `head` opens a request's first `ResourceSpans`, with or without the Collector's four-byte length in front.
 pub fn recognises(head: &[u8]) -> bool {
@@ -21,8 +21,8 @@ pub fn recognises(head: &[u8]) -> bool {
         matches!((field(), field()), (Some((0x0a, outer)), Some((0x0a | 0x12, inner))) if inner < outer)
     };
     // Text can begin with a line feed too, but it holds no other control characters.
-    let is_binary = head.iter().take(1024).any(|&byte| byte < b' ' && !byte.is_ascii_whitespace());
-    is_binary && (opens(head) || head.get(4..).is_some_and(opens))
+    let is_binary = || head.iter().take(1024).any(|&byte| byte < b' ' && !byte.is_ascii_whitespace());
+    (opens(head) || head.get(4..).is_some_and(opens)) && is_binary()
 }
 
 pub fn read(reader: impl Read, batch: &mut Batch) -> io::Result<()> {
@@ -91,11 +91,7 @@ fn varint(reader: &mut dyn BufRead) -> io::Result<u64> {
 }
 
 fn decode<M: Message + Default>(body: &mut dyn BufRead) -> io::Result<M> {
-    let mut bytes = Vec::new();
-    if body.take(RECORD_LIMIT as u64).read_to_end(&mut bytes)? == RECORD_LIMIT {
-        return Err(too_large());
-    }
-    M::decode(&bytes[..]).map_err(not_traces)
+    M::decode(&read_record(body)?[..]).map_err(not_traces)
 }
 
 fn not_traces(cause: impl std::fmt::Display) -> io::Error {

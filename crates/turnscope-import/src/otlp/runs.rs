@@ -1,25 +1,28 @@
 //! From spans to runs: one for each session, or trace without a session, of each service.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use compact_str::{CompactString, format_compact};
-use foldhash::{HashMap, HashSet};
+use compact_str::format_compact;
+use foldhash::HashSet;
 use itertools::Itertools;
 use turnscope_core::counted;
-use turnscope_core::run::{Call, Context, DiagnosticKind, Name, Purpose, Refusal, Run, Setting, Thread, ToolUse};
+use turnscope_core::run::{Call, DiagnosticKind, Name, Refusal, Run, Setting, Thread};
 
 use super::attributes::TABLE;
+use super::contexts::{Step, add_contexts};
 use super::copies::{Copy, match_up};
-use super::messages::{Exchange, ForCall};
-use super::span::{Body, Ending, Span, ToolSpan, to_ms};
+use super::messages::Exchange;
+use super::span::{Body, Ending, Span, to_ms};
 use super::tree::{Lineage, lineages};
 use super::{Batch, Choice, Convention};
 use crate::provider::{self, Usage};
-use crate::{Detail, Job};
+use crate::{Detail, FORMATS, Job};
 
 const LEAVES_OUT: &str =
     "A trace holds only the calls that were instrumented and exported. A retry inside a client library leaves no span.";
+
+static UNSEEN: LazyLock<Arc<Exchange>> = LazyLock::new(Arc::default);
 
 /// Whose context a call continues: an agent's name, and the tool span that started it, if one did.
 type ThreadKey<'a> = (Option<&'a Name>, Option<usize>);
@@ -29,12 +32,6 @@ struct Draft<'a> {
     run: Run,
     threads: BTreeMap<ThreadKey<'a>, Vec<Step>>,
     tools: Vec<(ThreadKey<'a>, usize)>,
-}
-
-struct Step {
-    call: Call,
-    start_ns: Option<i64>,
-    exchange: Exchange,
 }
 
 pub fn assemble(mut batch: Batch, job: &Job) -> Vec<Run> {
@@ -110,7 +107,14 @@ pub fn assemble(mut batch: Batch, job: &Job) -> Vec<Run> {
     let shared: HashSet<_> = drafts.keys().map(|&(id, _)| id).duplicates().collect();
     let finish = |((id, service), draft): ((&Name, &Name), Draft)| {
         let id = if shared.contains(id) { format!("{id}@{service}").into() } else { id.clone() };
-        Run { id, agent: service.clone(), leaves_out: Some(LEAVES_OUT), ..draft.finish(spans, job.options.detail) }
+        let is_telemetry = FORMATS.iter().any(|format| service.starts_with(format.name));
+        Run {
+            id,
+            agent: service.clone(),
+            is_telemetry,
+            leaves_out: Some(LEAVES_OUT),
+            ..draft.finish(spans, job.options.detail)
+        }
     };
     drafts.into_iter().map(finish).collect()
 }
@@ -192,9 +196,16 @@ fn merge(mut copies: Vec<&Copy>, batch: &Batch, settings: &mut HashSet<Arc<Setti
     };
     let logged = copies.iter().filter_map(|copy| batch.messages.get(&(copy.span.trace.clone(), copy.span.id.clone())));
     let exchanges = models()
-        .filter_map(|model| model.exchange.as_deref().cloned())
-        .chain(logged.map(|messages| Exchange::of_events(messages)));
-    (ending, Step { call, start_ns, exchange: exchanges.max_by_key(Exchange::richness).unwrap_or_default() })
+        .filter_map(|model| model.exchange.clone())
+        .chain(logged.map(|messages| Exchange::of_events(messages).into()));
+    (
+        ending,
+        Step {
+            call,
+            start_ns,
+            exchange: exchanges.max_by_key(|exchange| exchange.richness()).unwrap_or_else(|| UNSEEN.clone()),
+        },
+    )
 }
 
 impl Draft<'_> {
@@ -221,75 +232,5 @@ impl Draft<'_> {
             Thread { id: thread_id(&key), subagent, calls: steps.into_iter().map(|step| step.call).collect() }
         });
         Run { threads: threads.collect(), ..self.run }
-    }
-}
-
-/// Joins what the replies chose, the tool spans that ran, and the results that the next prompts carried.
-fn add_contexts<'a>(steps: &mut [Step], ran: impl Iterator<Item = (&'a Span, &'a ToolSpan, bool)>) {
-    let mut turns: Vec<_> =
-        steps.iter_mut().filter(|step| step.call.purpose == Purpose::Task && !step.call.failed).collect();
-    let mut chosen: Vec<Vec<ForCall<ToolUse>>> = (0..turns.len())
-        .map(|index| {
-            turns[index]
-                .exchange
-                .chosen
-                .clone()
-                .or_else(|| Some(turns.get(index + 1)?.exchange.echoed.clone()))
-                .unwrap_or_default()
-        })
-        .collect();
-    let mut by_id: HashMap<CompactString, (usize, usize)> = HashMap::default();
-    for (turn, tools) in chosen.iter().enumerate() {
-        by_id.extend(tools.iter().enumerate().filter_map(|(slot, (id, _))| Some((id.clone()?, (turn, slot)))));
-    }
-    let mut matched = HashSet::default();
-    for (span, ToolSpan { call_id, tool }, has_thread) in ran {
-        let Some(turn) = turns.partition_point(|step| step.start_ns <= span.start_ns).checked_sub(1) else { continue };
-        let by_name = || {
-            (0..chosen[turn].len().min(256))
-                .find(|&slot| chosen[turn][slot].1.name == tool.name && !matched.contains(&(turn, slot)))
-        };
-        // An id can be reused from one reply to the next, so it counts only where it fits the time.
-        let known = call_id.as_ref().and_then(|id| by_id.get(id)).copied().filter(|&(chooser, _)| chooser <= turn);
-        let (turn, slot) = known.or_else(|| Some((turn, by_name()?))).unwrap_or_else(|| {
-            chosen[turn].push((call_id.clone(), tool.clone()));
-            (turn, chosen[turn].len() - 1)
-        });
-        matched.insert((turn, slot));
-        let found = &mut chosen[turn][slot].1;
-        (found.result, found.span, found.spawned) =
-            (tool.result, tool.span, has_thread.then(|| span.id.as_str().into()));
-        (found.target, found.arguments) =
-            (found.target.take().or(tool.target.clone()), found.arguments.or(tool.arguments));
-    }
-    let mut defined: Option<Arc<[Name]>> = None;
-    for (index, mut tools) in chosen.into_iter().enumerate() {
-        for (id, result) in turns
-            .get(index + 1)
-            .iter()
-            .flat_map(|next| &next.exchange.results)
-            .filter(|(_, result)| result.bytes.is_some())
-        {
-            if let Some((_, tool)) = tools.iter_mut().take(256).find(|(known, _)| known == id) {
-                // The prompt shows the result as the model saw it. The span knows whether it failed.
-                let failed = result.failed || tool.result.is_some_and(|ran| ran.failed);
-                tool.result = Some(turnscope_core::run::ToolResult { failed, ..*result });
-            }
-        }
-        let exchange = &turns[index].exchange;
-        if defined.as_deref() != exchange.defined.as_deref() {
-            defined = exchange.defined.as_deref().map(Into::into);
-        }
-        let context = Context {
-            message_bytes: exchange.message_bytes,
-            tools: tools.into_iter().map(|(_, tool)| tool).collect(),
-            selection_known: exchange.chosen.is_some(),
-            defined_tools: defined.clone(),
-            changed_region: index
-                .checked_sub(1)
-                .and_then(|before| turns[before].exchange.regions.first_difference(&exchange.regions)),
-            ..Context::default()
-        };
-        turns[index].call.context = Some(context.into());
     }
 }

@@ -1,5 +1,7 @@
 //! What one span says, with its text left behind.
 
+use std::sync::Arc;
+
 use compact_str::CompactString;
 use serde::Deserialize;
 use serde_json::Value;
@@ -46,10 +48,10 @@ pub struct ModelSpan {
     pub model: Option<CompactString>,
     pub service_tier: Option<Name>,
     pub usage: Usage,
-    pub web_searches: u32,
+    pub web_searches: u64,
     pub claimed_usd: Option<f64>,
     pub lost_attributes: bool,
-    pub exchange: Option<Box<Exchange>>,
+    pub exchange: Option<Arc<Exchange>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -86,7 +88,8 @@ impl Span {
             ),
             None => Body::Other,
         };
-        let (id, parent, session) = (raw.id.clone(), raw.parent.clone(), fields.text(Field::Session).map(Name::from));
+        let (id, parent, session) =
+            (raw.id.as_ref().into(), raw.parent.as_ref().into(), fields.text(Field::Session).map(Name::from));
         Self { trace, id, parent, scope, start_ns: raw.start_ns, end_ns: raw.end_ns, session, body }
     }
 
@@ -164,7 +167,7 @@ impl ModelSpan {
             model: fields.text(Field::Model).map(Into::into),
             service_tier: tier.and_then(provider::service_tier),
             usage,
-            web_searches: searches.unwrap_or(0) as u32,
+            web_searches: searches.unwrap_or(0),
             claimed_usd: fields.content(Field::ClaimedUsd).and_then(|cost| cost.parse().ok()),
             lost_attributes: raw.lost_attributes,
             exchange: (detail == Detail::Full).then(|| Exchange::of_span(raw, fields).into()),

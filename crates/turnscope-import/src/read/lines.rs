@@ -37,15 +37,11 @@ pub fn read<T: Send>(
     parse: impl Fn(Line) -> Option<T> + Sync,
     mut take: impl FnMut(u64, T),
 ) -> io::Result<()> {
-    let (opened, part) = (source.open()?, options.part_bytes);
-    let length = match &opened {
-        Opened::Plain(file) => file.metadata()?.len(),
-        Opened::Decoded(_) => 0,
-    };
-    if length <= part {
-        return scan(opened, 0..u64::MAX, &parse, take).map(drop);
+    let (Opened { reader, size, is_plain }, part) = (source.open()?, options.part_bytes);
+    if size <= part || !is_plain {
+        return scan(reader, 0..u64::MAX, &parse, take).map(drop);
     }
-    let starts: Vec<_> = (0..length).step_by(part as usize).collect();
+    let starts: Vec<_> = (0..size).step_by(part as usize).collect();
     let mut lines_before = 0;
     let mut shown = Shown(&options.progress.done, 0);
     // A few parts at a time, so that parsed records never pile up.

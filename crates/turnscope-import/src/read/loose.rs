@@ -22,6 +22,14 @@ macro_rules! loose_struct {
             $(#[serde(borrow)] $(#[$loose_meta])* $loose: $crate::read::loose::Loose<'a>,)*
             $($(#[serde(borrow)] $(#[$typed_meta])* $typed: $type,)+)?
         }
+
+        #[allow(dead_code, reason = "some are only ever a whole document")]
+        impl<'a $(, $generic: Default + serde::Deserialize<'a>)?> $name<'a $(, $generic)?> {
+            /// Every field is absent unless `json` is an object.
+            fn of(json: $crate::read::loose::Loose<'a>) -> Self {
+                json.parse().unwrap_or_default()
+            }
+        }
     };
 }
 
@@ -78,6 +86,11 @@ impl<'a> Loose<'a> {
         written
             .or_else(|| jiff::Timestamp::from_millisecond(self.number()? as i64).ok())
             .map(|time| time.as_millisecond())
+    }
+
+    /// Empty unless this is an array of `T`.
+    pub fn list<T: Deserialize<'a>>(self) -> Vec<T> {
+        self.parse().unwrap_or_default()
     }
 
     pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {

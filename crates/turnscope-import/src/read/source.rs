@@ -1,7 +1,7 @@
 //! One input file, read as UTF-8 whether it was saved compressed, with a byte order mark or as UTF-16.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,19 +9,20 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use tempfile::TempPath;
 use turnscope_core::run::Damage;
 
-use super::{RECORD_LIMIT, too_large};
+use super::read_record;
 
-/// A compressed file may grow to 1 GiB, plus this many times its own size.
 const MOST_EXPANSION: u64 = 500;
+/// Enough to tell nearly every file's format.
+pub const FIRST_LOOK: usize = 4 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Source {
-    pub path: PathBuf,
+    pub path: Arc<Path>,
     /// On disk, when it was found.
     pub size: u64,
     /// The user named this very file, so it is an error if it gives nothing.
     pub(crate) is_named: bool,
-    /// Its first record runs over several lines, or its records are gathered in an array.
+    /// Its records are not one to a line: they are indented, gathered in an array, or ended by bare carriage returns.
     pub(crate) is_indented: bool,
     /// Keeps a pipe's private copy, and says what to call it.
     spool: Option<Arc<(TempPath, String)>>,
@@ -45,11 +46,7 @@ impl Source {
 
     /// A file or folder that may or may not hold logs.
     pub fn file(path: PathBuf) -> Self {
-        Self { path, size: 0, is_named: false, is_indented: false, spool: None }
-    }
-
-    pub(crate) fn measure(&mut self) {
-        self.size = self.path.metadata().map_or(0, |found| found.len());
+        Self { path: path.into(), size: 0, is_named: false, is_indented: false, spool: None }
     }
 
     /// A hash that stands for the file, from one run of the program to the next.
@@ -79,26 +76,24 @@ impl Source {
     }
 
     pub(crate) fn open(&self) -> io::Result<Opened> {
-        let mut file = File::open(&self.path)?;
-        let mut magic = [0; 4];
-        let length = file.read(&mut magic)?;
-        file.rewind()?;
-        let limit = |file: &File| Ok::<_, io::Error>((1 << 30) + file.metadata()?.len().saturating_mul(MOST_EXPANSION));
-        let bytes: Box<dyn Read> = match magic[..length] {
-            [0x1f, 0x8b, ..] => {
-                Box::new(Capped(limit(&file)?, flate2::bufread::MultiGzDecoder::new(BufReader::new(file))))
-            }
-            [0x28, 0xb5, 0x2f, 0xfd] => Box::new(Capped(limit(&file)?, zstd::Decoder::new(file)?)),
+        let file = File::open(&self.path)?;
+        let size = file.metadata()?.len();
+        let mut file = BufReader::with_capacity(FIRST_LOOK, file);
+        let limit = most_expanded(size);
+        let bytes: Box<dyn Read> = match file.fill_buf()? {
+            [0x1f, 0x8b, ..] => Box::new(Capped(limit, flate2::bufread::MultiGzDecoder::new(file))),
+            [0x28, 0xb5, 0x2f, 0xfd, ..] => Box::new(Capped(limit, zstd::Decoder::new(file)?)),
             [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Box::new(file),
-            _ => return Ok(Opened::Plain(file)),
+            _ => return Ok(Opened { reader: Box::new(file), size, is_plain: true }),
         };
-        Ok(Opened::Decoded(Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))))
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        Ok(Opened { reader: Box::new(text), size, is_plain: false })
     }
 
     /// At most the first `length` bytes.
     pub(crate) fn head(&self, length: usize) -> io::Result<Vec<u8>> {
         let mut head = Vec::with_capacity(length.min(1 << 16));
-        self.open()?.take(length as u64).read_to_end(&mut head)?;
+        self.open()?.reader.take(length as u64).read_to_end(&mut head)?;
         Ok(head)
     }
 
@@ -108,27 +103,25 @@ impl Source {
 
     /// A whole document.
     pub fn read(&self) -> io::Result<Vec<u8>> {
-        Some(self.head(RECORD_LIMIT + 1)?).filter(|all| all.len() <= RECORD_LIMIT).ok_or_else(too_large)
+        read_record(self.open()?.reader)
     }
 }
 
-pub(crate) enum Opened {
+pub(crate) struct Opened {
+    pub reader: Box<dyn Read>,
+    /// On disk.
+    pub size: u64,
     /// Its bytes are its text, so several threads can each read a part.
-    Plain(File),
-    Decoded(Box<dyn Read>),
+    pub is_plain: bool,
 }
 
-impl Read for Opened {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        match self {
-            Self::Plain(file) => file.read(buffer),
-            Self::Decoded(reader) => reader.read(buffer),
-        }
-    }
+/// What a compressed file of this size may grow to.
+pub fn most_expanded(size: u64) -> u64 {
+    size.saturating_mul(MOST_EXPANSION).saturating_add(1 << 30)
 }
 
 /// A reader with a number of bytes left to give. Unlike `Take`, it fails at the limit instead of ending quietly.
-struct Capped<R>(u64, R);
+pub struct Capped<R>(pub u64, pub R);
 
 impl<R: Read> Read for Capped<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {

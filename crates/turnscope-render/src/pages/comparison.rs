@@ -25,7 +25,7 @@ const MOST_TRIALS: usize = 40;
 type Values = (String, [Option<Interval>; 2]);
 
 pub fn compare(report: &CompareReport) -> Page {
-    let summary = Summary::from(report);
+    let summary = Summary::of_pairs(report);
     let bounds = summary.change.map(|range| (range.lower, range.upper));
     let point = bounds.filter(|(lower, upper)| lower == upper).map(|(exact, _)| exact);
     let estimate = Estimate {
@@ -42,24 +42,17 @@ pub fn compare(report: &CompareReport) -> Page {
             [&pair.baseline, &pair.candidate].map(|side| side.metrics.value(report.objective.name)),
         )
     });
-    let unmatched = [
-        ("baseline", &report.coverage.unmatched_baseline_records),
-        ("candidate", &report.coverage.unmatched_candidate_records),
-    ];
     let body = html! {
         (verdict(&summary, []))
         .columns { (card("Against the limit", html! {}, intervals(&[estimate]))) (transitions(&report.outcomes.transitions)) }
         (tasks("Each pair", summary.scale, values.collect()))
-        (small_print(&report.limitations, |document| {
-            let lines = unmatched.iter().flat_map(|(side, records)| records.iter().map(move |record| format!("`{}`, trial `{}`, is only in the {side}", record.task_id, record.trial_id)));
-            document.list("Without a partner", 20, lines);
-        }))
+        (small_print(&report.limitations, |document| document.unmatched(&report.coverage, 20)))
     };
     Page { title: summary.headline(), body }
 }
 
 pub fn study(report: &StudyReport, gate: Gate) -> Page {
-    let (summary, statistics) = (Summary::gated(report, gate), &report.statistics);
+    let (summary, statistics) = (Summary::of_study(report, gate), &report.statistics);
     let values = report
         .tasks
         .iter()

@@ -6,7 +6,7 @@ use turnscope_core::{Decimal, counted};
 
 use super::chart::percent;
 use crate::figures::share;
-use crate::report::{Numbered, kind_name};
+use crate::numbered::{Numbered, kind_name};
 use crate::terminal::printable;
 
 const ROW: usize = 30;

@@ -3,6 +3,7 @@
 mod chart;
 mod comparison;
 mod flame;
+mod inputs;
 mod run;
 mod service;
 mod timeline;
@@ -13,12 +14,15 @@ use std::sync::LazyLock;
 use base64::Engine;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use sha2::{Digest, Sha256};
+use turnscope_core::tally::UsageSums;
 
 use crate::document::{Block, Column, Document, Table, Tone};
+use crate::figures::sum;
 use crate::terminal::printable;
 pub(crate) use comparison::compare;
 pub use comparison::study;
-pub(crate) use run::{analyze, run};
+pub(crate) use inputs::analyze;
+pub(crate) use run::run;
 pub use service::{Example, guide, reference, workbench};
 pub use usage::usage;
 
@@ -101,6 +105,11 @@ fn card(title: &str, controls: Markup, content: Markup) -> Markup {
 /// Headline figures, as name, value and a line below it.
 fn tiles(tiles: impl IntoIterator<Item = (&'static str, String, String)>) -> Markup {
     html! { dl.tiles { @for (name, value, detail) in tiles { div { dt { (name) } dd { (value) } dd.small.soft { (detail) } } } } }
+}
+
+fn token_tiles(usage: &UsageSums) -> [(&'static str, String, String); 2] {
+    let [input, output, read, _, reasoning] = usage.all().map(sum);
+    [("Input tokens", input, format!("cache read {read}")), ("Output tokens", output, format!("reasoning {reasoning}"))]
 }
 
 /// Buttons that each show one of a section's views, and those views.

@@ -1,41 +1,28 @@
 //! The run page.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
 use itertools::Itertools;
 use maud::{Markup, html};
-use turnscope_core::analyze::{AnalyzeReport, TurnRow};
-use turnscope_core::counted;
 use turnscope_core::experiment::Nature;
 use turnscope_core::report::{CacheMiss, CallRow, RunReport};
 
-use super::chart::{self, Bar, Paint, brief, legend};
-use super::{Page, card, cells, flame, prose, small_print, table, tiles, timeline, views};
-use crate::Render;
+use super::inputs::inputs;
+use super::{Page, card, cells, flame, prose, small_print, table, tiles, timeline, token_tiles, views};
 use crate::document::Column;
-use crate::figures::{UNKNOWN, bill, cost, count, duration, sum};
-use crate::report::{Numbered, shorten};
+use crate::figures::{UNKNOWN, bill, cost, count, duration, known, spaced};
+use crate::numbered::{Numbered, shorten};
 use crate::terminal::printable;
 
 /// Past these a page shows the most telling ones, and says so.
-const MOST_BARS: usize = 400;
 const MOST_ROWS: usize = 400;
 const MOST_ENTRIES: usize = 40;
 const MOST_LINKS: usize = 4;
 
-fn known(tokens: Option<u64>) -> String {
-    tokens.map_or(UNKNOWN.into(), count)
-}
-
 pub fn run(report: &RunReport) -> Page {
     let (view, accounting, about) = (Numbered::new(report), &report.accounting, &report.run);
     let title = bill(accounting.model_calls, &accounting.usage, &accounting.cost.amount);
-    let misses = report
-        .cache_misses
-        .iter()
-        .sorted_by_key(|miss| std::cmp::Reverse((&miss.extra_cost, miss.missed_tokens)))
-        .take(MOST_ENTRIES)
-        .collect_vec();
+    let misses = report.costliest_misses().into_iter().take(MOST_ENTRIES).collect_vec();
     let listed = listed_calls(&view, &misses);
     let subtitle = [&about.agent]
         .into_iter()
@@ -54,7 +41,7 @@ pub fn run(report: &RunReport) -> Page {
         .columns { (experiments(&view)) (cache_misses(&view, &misses)) }
         (card("Where the time went", html! {}, timeline::timeline(report).unwrap_or_else(|| html! { p.soft { "This run's log has no times." } })))
         (findings(&view))
-        (calls(report, &listed))
+        (calls(&view, &listed))
         (small_print(&report.limitations, |document| {
             document.diagnostics(&report.diagnostics);
             document.gaps(&accounting.gap_sums(), &accounting.usage, accounting.rates.as_ref());
@@ -101,10 +88,11 @@ fn headline(view: &Numbered) -> Markup {
         (found, 0) => count(found as u64),
         (found, _) => format!("at least {found}"),
     };
-    let causes = report.cache_misses.iter().map(|miss| miss.cause.replace('_', " ")).unique().take(3).join(", ");
+    let causes = report.cache_misses.iter().map(|miss| spaced(&miss.cause)).unique().take(3).join(", ");
+    let [input, output] = token_tiles(usage);
     tiles([
-        ("Input tokens", sum(usage.input_tokens), format!("cache read {}", sum(usage.cache_read_tokens))),
-        ("Output tokens", sum(usage.output_tokens), format!("reasoning {}", sum(usage.reasoning_tokens))),
+        input,
+        output,
         ("Cache misses", misses, printable(&causes)),
         ("Time", busy(timing.duration_ms), format!("waiting {}", busy(timing.busy_ms.wait))),
     ])
@@ -120,80 +108,6 @@ fn profile(view: &Numbered) -> Markup {
     let controls = html! { input type="search" data-search placeholder="Find a file or tool" aria-label="Find a file or tool"; (buttons) };
     let hint = "Each item counts on every call that carried it. Click or press Enter to zoom; arrows move. ~ is a share by size.";
     card("Where it went", controls, html! { (graphs) p.readout { (hint) } })
-}
-
-/// The parts of one call's input. What is not known to be fresh is hatched.
-fn stack(read: Option<u64>, write: Option<u64>, other: Option<u64>) -> Vec<(Paint, f64)> {
-    let rest = if read.is_some() { Paint::Series(2) } else { Paint::Unknown };
-    let parts = [(Paint::Series(0), read), (Paint::Series(1), write), (rest, other)];
-    parts.into_iter().filter_map(|(paint, tokens)| Some((paint, tokens? as f64))).filter(|_| other.is_some()).collect()
-}
-
-fn input_card(bars: &[Bar], calls: usize, writes_known: bool, hint: &str) -> Markup {
-    let ends = ["call 1".into(), format!("call {}", count(calls as u64))];
-    let has_unknown = bars
-        .iter()
-        .any(|bar| bar.parts.is_empty() || bar.parts.iter().any(|(paint, _)| matches!(paint, Paint::Unknown)));
-    let swatches = [
-        (Paint::Series(0), "Cache read", true),
-        (
-            Paint::Series(1),
-            "Cache write",
-            bars.iter().flat_map(|bar| &bar.parts).any(|(paint, _)| matches!(paint, Paint::Series(1))),
-        ),
-        (Paint::Series(2), if writes_known { "Fresh" } else { "Fresh or written" }, true),
-        (Paint::Unknown, "Unknown", has_unknown),
-    ];
-    let marks = [("bad", "▼", "Cache miss"), ("s3", "◆", "Compaction")]
-        .into_iter()
-        .filter(|&(_, glyph, _)| bars.iter().any(|bar| bar.mark.is_some_and(|mark| mark.1 == glyph)));
-    let marks = marks.chain(bars.iter().any(|bar| bar.is_aside).then_some(("", "", "Paler bars are other threads")));
-    let content = html! {
-        (chart::bars("Input of each call", bars.len(), bars, ends, brief))
-        (legend(swatches.into_iter().filter(|&(.., is_used)| is_used).map(|(paint, name, _)| (paint, name.into())), &marks.collect_vec()))
-        p.readout { (hint) }
-    };
-    card("Input of each call", html! {}, content)
-}
-
-fn inputs(view: &Numbered, listed: &BTreeSet<usize>) -> Markup {
-    let report = view.report;
-    let misses: HashMap<_, _> = report.cache_misses.iter().map(|miss| (&miss.call_id, miss)).collect();
-    let each = report.calls.len().div_ceil(MOST_BARS).max(1);
-    let bar = |(slot, calls): (usize, &[CallRow])| {
-        let call = calls
-            .iter()
-            .max_by_key(|call| (call.after_compaction, misses.contains_key(&call.id), call.input_tokens))?;
-        let miss = misses.get(&call.id).map(|miss| {
-            let extra =
-                miss.extra_cost.as_ref().map(|extra| format!(", {} extra", view.money(extra))).unwrap_or_default();
-            format!(" Missed {}{extra}: {}.", counted(miss.missed_tokens, "token"), view.cause(miss))
-        });
-        let [input, read, write] = [call.input_tokens, call.cache_read_tokens, call.cache_write_tokens].map(known);
-        let (thread, compaction) = (
-            &report.run.threads[call.thread],
-            if call.after_compaction { " The history was compacted before it." } else { "" },
-        );
-        Some(Bar {
-            slot,
-            parts: stack(call.cache_read_tokens, call.cache_write_tokens, call.other_input_tokens),
-            mark: if call.after_compaction { Some(("s3", "◆")) } else { miss.as_ref().map(|_| ("bad", "▼")) },
-            title: format!(
-                "Call {} ({thread}): input {input}, cache read {read}, cache write {write}.{compaction}{}",
-                call.number,
-                miss.unwrap_or_default()
-            ),
-            link: listed.contains(&call.number).then(|| format!("#call-{}", call.number)),
-            is_aside: call.thread > 0,
-        })
-    };
-    let bars = report.calls.chunks(each).enumerate().filter_map(bar).collect_vec();
-    let hint = if each > 1 {
-        format!("Each bar is one of {each} calls: a compaction or miss if there is one, else the largest.")
-    } else {
-        "Point at a bar to read it.".into()
-    };
-    input_card(&bars, report.calls.len(), report.accounting.usage.cache_write_tokens.unknown_calls == 0, &hint)
 }
 
 fn experiments(view: &Numbered) -> Markup {
@@ -248,8 +162,8 @@ fn findings(view: &Numbered) -> Markup {
     card("Findings", html! {}, content)
 }
 
-fn calls(report: &RunReport, listed: &BTreeSet<usize>) -> Markup {
-    let view = Numbered::new(report);
+fn calls(view: &Numbered, listed: &BTreeSet<usize>) -> Markup {
+    let report = view.report;
     let texts = [Column::text("Call"), Column::text("Thread").optional(), Column::text("Tools").optional()];
     let numbers = [
         Column::number("Input"),
@@ -287,24 +201,4 @@ fn calls(report: &RunReport, listed: &BTreeSet<usize>) -> Markup {
         @if listed.len() < report.calls.len() { p.small.soft { "These are the costliest, and those named above. The JSON report has all " (count(report.calls.len() as u64)) "." } }
     };
     card("Calls", html! {}, content)
-}
-
-pub fn analyze(report: &AnalyzeReport) -> Page {
-    let bar = |(slot, turns): (usize, &[TurnRow])| {
-        let turn = turns.iter().max_by_key(|turn| turn.input_tokens)?;
-        let (input, cached) = (turn.input_tokens, turn.cached_input_tokens);
-        let title = format!("{}: input {}, cached {}.", turn.id, count(input), known(cached));
-        Some(Bar {
-            slot,
-            parts: stack(cached, None, Some(input - cached.unwrap_or(0))),
-            title,
-            mark: None,
-            link: None,
-            is_aside: false,
-        })
-    };
-    let bars = report.turns.chunks(report.turns.len().div_ceil(MOST_BARS)).enumerate().filter_map(bar).collect_vec();
-    report
-        .document()
-        .page(input_card(&bars, report.turns.len(), false, "Point at a bar to read it."), &report.limitations)
 }

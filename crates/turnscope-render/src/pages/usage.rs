@@ -7,11 +7,11 @@ use turnscope_core::usage::{Figures, Group, Key, Overview, UsageReport};
 use turnscope_core::{Decimal, counted};
 
 use super::chart::{self, Bar, Paint, brief, legend, meter};
-use super::{Page, blocks, card, small_print, table, tiles, views};
+use super::{Page, blocks, card, small_print, table, tiles, token_tiles, views};
 use crate::Render;
 use crate::document::{Block, Column};
 use crate::figures::{UNKNOWN, bill, capitalized, cost, count, share, sum};
-use crate::report::kind_name;
+use crate::numbered::kind_name;
 use crate::terminal::printable;
 
 /// Any further series share one grey.
@@ -66,12 +66,13 @@ pub fn usage(overview: &Overview, asked: Option<&UsageReport>, link: Option<&dyn
         .collect_vec();
     let (buttons, charts) = views(stacks.iter().map(|(name, chart)| (&name[..], chart.clone())).collect());
     let asked = asked.map(|report| report.document().blocks.into_iter().find(|block| matches!(block, Block::Table(_))));
+    let [input, output] = token_tiles(&totals.usage);
     let body = html! {
         h1 { (title) }
         p.soft { (counted(runs.groups.len(), "run")) @if let Some(zone) = &runs.timezone { " · days in " (zone) } }
         (tiles([
-            ("Input tokens", sum(totals.usage.input_tokens), format!("cache read {}", sum(totals.usage.cache_read_tokens))),
-            ("Output tokens", sum(totals.usage.output_tokens), format!("reasoning {}", sum(totals.usage.reasoning_tokens))),
+            input,
+            output,
             ("Cache hit rate", share(totals.cache_hit_rate), "of input was read from the cache".into()),
             ("Subagents", share(totals.subagent_share), "of all tokens".into()),
         ]))

@@ -7,40 +7,54 @@ use memchr::memmem::Finder;
 
 use crate::read::excerpt::{SHORTEST, string_after};
 
-/// The text that opens a kind of record, that precedes its copy and that follows it; then keys that rule out the cut.
-/// A `sessionId` would be another record's, after a torn write. An `agentId` names the subagent that a tool ran.
-const LAYOUTS: [&[&str]; 2] = [
-    &[
-        r#""type":"user","message":"#,
-        r#"Z","toolUseResult":"#,
-        r#","sourceToolAssistantUUID":"#,
-        r#""sessionId""#,
-        r#""agentId""#,
-    ],
-    &[r#""type":"progress""#, r#","data":"#, r#","toolUseID":"#, r#""sessionId""#],
-];
-static FINDERS: LazyLock<[Vec<Finder>; 2]> =
-    LazyLock::new(|| LAYOUTS.map(|texts| texts.iter().map(Finder::new).collect()));
-static RESULT: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""type":"tool_result","content":""#));
+/// The texts that Claude Code writes around the long values of one kind of record.
+struct Layout {
+    opening: Finder<'static>,
+    before_result: Option<Finder<'static>>,
+    around_copy: [Finder<'static>; 2],
+    /// A copy with one of these keys must be parsed. A `sessionId` would be another record's, after a torn write.
+    /// An `agentId` names the subagent that a tool ran.
+    needed: Vec<Finder<'static>>,
+}
+
+static LAYOUTS: LazyLock<[Layout; 2]> = LazyLock::new(|| {
+    [
+        Layout {
+            opening: Finder::new(r#""type":"user","message":"#),
+            before_result: Some(Finder::new(r#""type":"tool_result","content":""#)),
+            around_copy: [r#"Z","toolUseResult":"#, r#","sourceToolAssistantUUID":"#].map(Finder::new),
+            needed: [r#""sessionId""#, r#""agentId""#].map(Finder::new).into(),
+        },
+        Layout {
+            opening: Finder::new(r#""type":"progress""#),
+            before_result: None,
+            around_copy: [r#","data":"#, r#","toolUseID":"#].map(Finder::new),
+            needed: vec![Finder::new(r#""sessionId""#)],
+        },
+    ]
+});
 
 /// A tool's result, and the copy that the line carries for display: that result once more, or a subagent's message.
 pub fn long_values(json: &str) -> [Option<Range<usize>>; 2] {
-    let bytes = json.as_bytes();
-    let Some(nested) = bytes.get(1..).filter(|_| bytes.len() >= SHORTEST).and_then(|rest| memchr::memchr(b'{', rest))
-    else {
-        return [None, None];
-    };
-    let Some(layout) = FINDERS.iter().position(|finders| finders[0].find(&bytes[..=nested]).is_some()) else {
-        return [None, None];
-    };
-    let result = (layout == 0).then(|| string_after(json, &RESULT)).flatten();
-    let copy = |from: usize| {
-        let [_, before, after, needed @ ..] = &FINDERS[layout][..] else { return None };
-        let start = from + before.find(&bytes[from..])? + before.needle().len();
-        let end = start + after.find(&bytes[start..])?;
-        needed.iter().all(|key| key.find(&bytes[start..end]).is_none()).then_some(start..end)
-    };
-    [result.clone(), copy(result.map_or(0, |result| result.end))]
+    let Some(layout) = Layout::of(json.as_bytes()) else { return [None, None] };
+    let result = layout.before_result.as_ref().and_then(|opening| string_after(json, opening));
+    let copy = layout.copy(json.as_bytes(), result.as_ref().map_or(0, |result| result.end));
+    [result, copy]
+}
+
+impl Layout {
+    /// An opening counts only before the first nested object, where it is sure to be the record's own.
+    fn of(line: &[u8]) -> Option<&'static Self> {
+        let nested = memchr::memchr(b'{', line.get(1..).filter(|_| line.len() >= SHORTEST)?)?;
+        LAYOUTS.iter().find(|layout| layout.opening.find(&line[..=nested]).is_some())
+    }
+
+    fn copy(&self, line: &[u8], from: usize) -> Option<Range<usize>> {
+        let [before, after] = &self.around_copy;
+        let start = from + before.find(&line[from..])? + before.needle().len();
+        let end = start + after.find(&line[start..])?;
+        self.needed.iter().all(|key| key.find(&line[start..end]).is_none()).then_some(start..end)
+    }
 }
 
 #[cfg(test)]

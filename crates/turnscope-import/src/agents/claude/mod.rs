@@ -43,6 +43,7 @@ fn places(home: &Path) -> Vec<PathBuf> {
 }
 
 /// One file. Early versions wrote subagents, and other sessions' history, into a session's own file.
+#[derive(Default)]
 struct Log {
     detail: Detail,
     threads: Vec<ThreadLog>,
@@ -73,16 +74,7 @@ impl LineLog for Log {
     }
 
     fn new(source: &Source, detail: Detail) -> Self {
-        let (positions, requests, sent_models) = Default::default();
-        Self {
-            detail,
-            threads: Vec::new(),
-            positions,
-            latest: (source.stem().into(), None, None),
-            began_ms: None,
-            requests,
-            sent_models,
-        }
+        Self { detail, threads: Vec::with_capacity(1), latest: (source.stem().into(), None, None), ..Self::default() }
     }
 
     fn parse(line: &str, detail: Detail) -> serde_json::Result<Record> {

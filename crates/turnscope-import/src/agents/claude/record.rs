@@ -58,7 +58,7 @@ pub struct Bill {
     pub service_tier: Option<Name>,
     pub purpose: Purpose,
     pub usage: Usage,
-    pub web_searches: u32,
+    pub web_searches: u64,
 }
 
 loose_struct! {
@@ -101,10 +101,6 @@ loose_struct! {
     }
 }
 
-fn inner(object: Loose) -> Inner {
-    object.parse().unwrap_or_default()
-}
-
 pub fn parse(json: &str, detail: Detail) -> serde_json::Result<Record> {
     let [result, copy] = long_values(json);
     excerpt::parse(json, result, copy, |json, aside| match detail {
@@ -130,7 +126,7 @@ fn parse_with<'a, C: Deserialize<'a> + Default + Into<Content<'a>>>(
                 reply(message.id.owned().or(line.request_id.owned()).unwrap_or_else(own_id), message, &line).into(),
             )
         }
-        ("system", "api_error", _) => What::Failure(own_id(), inner(line.error).status.count()),
+        ("system", "api_error", _) => What::Failure(own_id(), Inner::of(line.error).status.count()),
         ("system", "compact_boundary", _) => What::Compaction,
         ("api-request", ..) => {
             let request = Request::new(
@@ -140,7 +136,7 @@ fn parse_with<'a, C: Deserialize<'a> + Default + Into<Content<'a>>>(
             What::Request(request.into())
         }
         ("api-request-shape", ..) if is_full => What::Shape(hash(line.shape_hash.0), Shape::new(line.shape)),
-        ("attachment", ..) => attachment(inner(line.attachment), line.rendered, own_id),
+        ("attachment", ..) => attachment(Inner::of(line.attachment), line.rendered, own_id),
         ("user", _, Some(message)) if is_full => input(message.content.into(), line.tool_use_result, aside),
         _ => What::Other,
     };
@@ -157,7 +153,7 @@ fn parse_with<'a, C: Deserialize<'a> + Default + Into<Content<'a>>>(
 
 fn reply<'a, C: Default + Into<Content<'a>>>(id: CompactString, message: Message<C>, line: &Line<C>) -> Reply {
     let counts = message.usage.unwrap_or_default();
-    let iterations: Vec<Counts> = counts.iterations.parse().unwrap_or_default();
+    let iterations: Vec<Counts> = counts.iterations.list();
     let inner_calls = iterations.iter().enumerate().filter_map(|(index, counts)| {
         let purpose = match counts.kind.word() {
             "advisor_message" => Purpose::Helper,
@@ -173,8 +169,8 @@ fn reply<'a, C: Default + Into<Content<'a>>>(id: CompactString, message: Message
     let mut bill = Bill { model: message.model.owned(), ..counts.bill(id, Purpose::Task) };
     // Until a line has a stop reason, the output is the count from the opening of the stream.
     bill.usage.tokens.provisional = !message.stop_reason.is_present() && bill.usage.tokens.output.is_some();
-    let reason = inner(message.diagnostics).cache_miss_reason;
-    let reason = reason.owned::<Name>().or(inner(reason).kind.owned());
+    let reason = Inner::of(message.diagnostics).cache_miss_reason;
+    let reason = reason.owned::<Name>().or(Inner::of(reason).kind.owned());
     let tools = message.content.into().blocks.into_iter().filter(|block| block.kind.word() == "tool_use");
     Reply {
         bill,
@@ -186,13 +182,7 @@ fn reply<'a, C: Default + Into<Content<'a>>>(id: CompactString, message: Message
         miss_reason: reason.filter(|reason| !matches!(&**reason, "unavailable" | "previous_message_not_found")),
         tools: tools
             .map(|block| {
-                (
-                    hash(block.id.0),
-                    tools::with_arguments(
-                        &block.name.text().unwrap_or("unnamed".into()),
-                        &block.input.unwrap_or_default(),
-                    ),
-                )
+                (hash(block.id.0), tools::with_arguments(&tools::name(block.name), &block.input.unwrap_or_default()))
             })
             .collect(),
     }
@@ -206,9 +196,9 @@ impl Counts<'_> {
         let input = self.input_tokens.count().zip(cached).map(|(fresh, cached)| fresh + cached);
         let output = self.output_tokens.count();
         let reasoning =
-            inner(self.output_tokens_details).thinking_tokens.count().filter(|&thinking| Some(thinking) <= output);
+            Inner::of(self.output_tokens_details).thinking_tokens.count().filter(|&thinking| Some(thinking) <= output);
         let tokens = Tokens::from_counts([input, output, cache[0].count(), cache[1].count(), reasoning]);
-        let lifetimes = inner(self.cache_creation);
+        let lifetimes = Inner::of(self.cache_creation);
         Bill {
             id,
             model: None,
@@ -219,25 +209,22 @@ impl Counts<'_> {
                 lifetimes.ephemeral_5m_input_tokens.count(),
                 lifetimes.ephemeral_1h_input_tokens.count(),
             ),
-            web_searches: inner(self.server_tool_use).web_search_requests.count().unwrap_or(0) as u32,
+            web_searches: Inner::of(self.server_tool_use).web_search_requests.count().unwrap_or(0),
         }
     }
 }
 
 fn attachment(attachment: Inner, rendered: Loose, own_id: impl FnOnce() -> CompactString) -> What {
     if attachment.kind.word() != "model_call" {
-        let rendered: Vec<Inner> = rendered.parse().unwrap_or_default();
+        let rendered: Vec<Inner> = rendered.list();
         return What::Input(Vec::new(), None, rendered.iter().map(|part| tools::size(part.content)).sum());
     }
-    let (source, came) = (attachment.source.owned().unwrap_or_default(), inner(attachment.came));
+    let (source, came) = (attachment.source.owned().unwrap_or_default(), Inner::of(attachment.came));
     if !attachment.came.is_present() {
-        return What::Sent(source, inner(attachment.sent).model.owned());
+        return What::Sent(source, Inner::of(attachment.sent).model.owned());
     }
     let purpose = if source == "compact" { Purpose::Compaction } else { Purpose::Helper };
-    What::Came(
-        source,
-        came.usage.parse::<Counts>().unwrap_or_default().bill(came.request_id.owned().unwrap_or_else(own_id), purpose),
-    )
+    What::Came(source, Counts::of(came.usage).bill(came.request_id.owned().unwrap_or_else(own_id), purpose))
 }
 
 fn input(content: Content, shown_result: Loose, aside: Aside) -> What {
@@ -246,6 +233,6 @@ fn input(content: Content, shown_result: Loose, aside: Aside) -> What {
         (hash(block.tool_use_id.0), Measured::of(aside.restore(block.content)).result(block.is_error.is_true()))
     });
     // That copy of the result can be large, and only a subagent's has anything that is needed.
-    let subagent = shown_result.0.contains("\"agentId\"").then(|| inner(shown_result).agent_id.owned()).flatten();
+    let subagent = shown_result.0.contains("\"agentId\"").then(|| Inner::of(shown_result).agent_id.owned()).flatten();
     What::Input(results.collect(), subagent, content.message_bytes())
 }

@@ -62,8 +62,8 @@ impl Request {
 impl Shape {
     pub fn new(json: Loose) -> Self {
         loose_struct! { struct Part { system, tools, name } }
-        let shape: Part = json.parse().unwrap_or_default();
-        let tools: Vec<Part> = shape.tools.parse().unwrap_or_default();
+        let shape = Part::of(json);
+        let tools: Vec<Part> = shape.tools.list();
         Self {
             system: hash(shape.system.0),
             tools: hash(shape.tools.0),

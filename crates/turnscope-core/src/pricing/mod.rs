@@ -1,10 +1,12 @@
 //! The one place where tokens become money.
 
+mod catalog;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Decimal;
-use crate::request::{Currency, Fingerprint, Id, Invalid, Label, List, Rate, require_unique};
+pub use catalog::{Card, Catalog, ClassRate};
 
 /// One call's counts. Input includes cache reads and writes, output includes reasoning, and `None` is unknown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -40,75 +42,6 @@ impl Tokens {
     /// The part of the input that is known to have been read from or written to the cache.
     pub fn cached(&self) -> u64 {
         self.cache_read.unwrap_or(0) + self.cache_write.unwrap_or(0)
-    }
-}
-
-/// The user's rates. TurnScope never supplies one.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Catalog {
-    pub id: Label,
-    pub currency: Currency,
-    /// Where the rates came from.
-    pub source: Label<256>,
-    pub as_of: Label,
-    pub cards: List<Card, 0, 1000>,
-}
-
-/// The rates of one provider's model, for each million tokens. A missing rate is unknown.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Card {
-    pub provider: Label,
-    pub model: Label,
-    pub input_per_million: Option<Rate>,
-    pub cache_read_per_million: Option<Rate>,
-    /// For writes that name no class.
-    pub cache_write_per_million: Option<Rate>,
-    pub output_per_million: Option<Rate>,
-    #[serde(default, skip_serializing_if = "List::is_empty")]
-    pub cache_write_classes: List<ClassRate, 0, 32>,
-}
-
-/// The rate of one kind of cache write, such as `5m` or `1h`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ClassRate {
-    pub class: Label,
-    pub per_million: Rate,
-}
-
-impl Catalog {
-    pub fn validate(&self) -> Result<(), Invalid> {
-        let names = self.cards.iter().map(|card| (&card.provider, &card.model));
-        require_unique(names, "card's provider and model", |index| format!("/cards/{index}"))?;
-        self.cards.iter().enumerate().try_for_each(|(card, Card { cache_write_classes: classes, .. })| {
-            let path = |index| format!("/cards/{card}/cache_write_classes/{index}/class");
-            require_unique(classes.iter().map(|rate| &rate.class), "class", path)
-        })
-    }
-
-    /// Names the catalog's whole content, whatever its order.
-    pub fn assumptions_id(&self) -> Id {
-        let mut sorted = self.clone();
-        sorted.cards.sort_by(|a, b| (&a.provider, &a.model).cmp(&(&b.provider, &b.model)));
-        sorted.cards.iter_mut().for_each(|card| card.cache_write_classes.sort_by(|a, b| a.class.cmp(&b.class)));
-        Id::fit(Fingerprint::of_json(&sorted).as_str())
-    }
-}
-
-impl Card {
-    pub fn class_rate(&self, class: &str) -> Option<&Decimal> {
-        self.cache_write_classes.iter().find(|rate| rate.class.as_str() == class).map(|rate| &*rate.per_million)
-    }
-
-    fn class_rates(&self) -> impl Iterator<Item = &Decimal> {
-        self.cache_write_classes.iter().map(|rate| &*rate.per_million)
-    }
-
-    /// Every rate that a cache write could take.
-    pub fn write_rates(&self) -> impl Iterator<Item = &Decimal> {
-        self.cache_write_per_million.as_deref().into_iter().chain(self.class_rates())
     }
 }
 

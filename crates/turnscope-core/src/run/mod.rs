@@ -2,14 +2,20 @@
 //!
 //! A run holds counts, sizes, hashes and labels. It holds no prompt and no result.
 
+mod assumptions;
+mod diagnostic;
+
 use std::sync::Arc;
 
 use compact_str::CompactString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Decimal;
 pub use crate::accounting::Purpose;
 use crate::pricing::Tokens;
+pub use assumptions::Assumptions;
+pub use diagnostic::{Diagnostic, DiagnosticKind};
 
 /// Text that many calls share.
 pub type Name = Arc<str>;
@@ -61,7 +67,7 @@ pub struct Call {
     pub tokens: Tokens,
     /// The part of the cache write that lives for an hour. The rest lives for five minutes. `None` if not told apart.
     pub hour_write: Option<u64>,
-    pub web_searches: u32,
+    pub web_searches: u64,
     /// Set when this is no single call, but the sum of this many. It is 0 when their number is not recorded.
     pub lump: Option<u32>,
     /// For a sum of calls that are known to share a context tier, the input of one of them.
@@ -156,36 +162,6 @@ pub struct Damage {
     pub file: u64,
 }
 
-/// Something that an import met and the user should know.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct Diagnostic {
-    pub kind: DiagnosticKind,
-    pub file: Option<String>,
-    pub line: Option<u64>,
-    pub message: String,
-}
-
-words! {
-    pub enum DiagnosticKind { Unreadable, Conflict, Note }
-}
-
-/// What the user, and only the user, may assume about missing counts.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Assumptions {
-    pub missing_cache_is_zero: bool,
-    pub failed_calls_are_unbilled: bool,
-}
-
-impl std::fmt::Display for Diagnostic {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match (&self.file, self.line) {
-            (Some(file), Some(line)) => write!(formatter, "{file}, line {line}: {}", self.message),
-            (Some(file), None) => write!(formatter, "{file}: {}", self.message),
-            (None, _) => formatter.write_str(&self.message),
-        }
-    }
-}
-
 impl Run {
     /// Several runs as one, named after the earliest. Each thread stays a context of its own.
     pub fn join(mut runs: Vec<Self>) -> Option<Self> {
@@ -205,6 +181,11 @@ impl Run {
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
         self.threads.iter().flat_map(|thread| &thread.calls)
+    }
+
+    /// It has nothing that a report would count or warn of.
+    pub fn is_empty(&self) -> bool {
+        self.calls().next().is_none() && self.refusals.is_empty() && self.damage.is_empty()
     }
 
     /// A name for each thread: `main`, or its kind and id.
@@ -269,6 +250,10 @@ impl Call {
         self.context.as_ref().map_or(&[], |context| &context.tools)
     }
 
+    pub fn follows_compaction(&self) -> bool {
+        self.context.as_ref().is_some_and(|context| context.after_compaction)
+    }
+
     pub fn selection_known(&self) -> bool {
         self.context.as_ref().is_some_and(|context| context.selection_known)
     }
@@ -280,6 +265,11 @@ impl Call {
             _ => then(&[]),
         }
     }
+}
+
+/// Producers' own costs, added up. `None` unless there are some, and each one is known.
+pub fn sum_of_claims(claims: impl Iterator<Item = Option<f64>>) -> Option<Decimal> {
+    claims.map(|claim| Decimal::from_f64(claim?)).reduce(|sum, claim| Some(&sum? + &claim?))?
 }
 
 impl ToolUse {
@@ -304,33 +294,5 @@ impl Span {
 
     pub fn union(self, other: Self) -> Self {
         Self { start_ms: self.start_ms.min(other.start_ms), end_ms: self.end_ms.max(other.end_ms) }
-    }
-}
-
-impl Assumptions {
-    const MARKS: [&str; 2] = ["+missing-cache-zero", "+failed-calls-unbilled"];
-
-    pub fn apply(&self, call: &mut Call) {
-        let tokens = &mut call.tokens;
-        if self.failed_calls_are_unbilled && call.failed && tokens.counts().iter().all(Option::is_none) {
-            *tokens = Tokens::ZERO;
-        }
-        // A call with no usage at all did not leave out a zero: it left out everything.
-        if self.missing_cache_is_zero && tokens.input.is_some() {
-            tokens.cache_read.get_or_insert(0);
-            tokens.cache_write.get_or_insert(0);
-        }
-    }
-
-    /// The assumptions that are written into a scope id.
-    pub fn in_scope(scope: &str) -> Self {
-        let [missing_cache_is_zero, failed_calls_are_unbilled] = Self::MARKS.map(|mark| scope.contains(mark));
-        Self { missing_cache_is_zero, failed_calls_are_unbilled }
-    }
-
-    /// Writes these assumptions into a scope id, so that runs read under other ones don't compare.
-    pub fn mark(&self, scope: &str) -> String {
-        let made = Self::MARKS.into_iter().zip([self.missing_cache_is_zero, self.failed_calls_are_unbilled]);
-        made.filter(|&(mark, made)| made && !scope.contains(mark)).fold(scope.into(), |scope, (mark, _)| scope + mark)
     }
 }

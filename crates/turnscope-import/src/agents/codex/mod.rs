@@ -1,0 +1,205 @@
+//! Codex. A call is a `token_usage_record`, or in older versions a `token_count` whose running totals moved.
+
+mod record;
+
+use compact_str::{CompactString, format_compact};
+use turnscope_core::pricing::Tokens;
+use turnscope_core::request::TokenCount;
+use turnscope_core::run::{Action, Call, Name, Purpose, Setting, Span, ToolUse};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::line_log::{Marks, read_all};
+use super::{LineLog, ThreadLog, assemble, folder_variable};
+use crate::{Clue, Detail, Format, Source, provider};
+use record::{Record, Session, Totals, What};
+
+const LEAVES_OUT: &str = "Codex does not log failed attempts.";
+
+pub const FORMAT: Format = Format {
+    name: "codex",
+    recognises: |clue| {
+        let kinds = ["session_meta", "turn_context", "response_item", "event_msg", "token_usage_record"];
+        matches!(clue, Clue::Record(record) if record.has("payload") && record.kind.as_deref().is_some_and(|kind| kinds.contains(&kind)))
+    },
+    import: |sources, job| assemble(read_all::<Log>(sources, job), FORMAT.name, LEAVES_OUT, job),
+    places: |home| {
+        let root = folder_variable("CODEX_HOME").unwrap_or_else(|| home.join(".codex"));
+        vec![root.join("sessions"), root.join("archived_sessions")]
+    },
+    files_stand_alone: true,
+    ..Format::PLAIN
+};
+
+#[derive(Default)]
+struct Log {
+    log: ThreadLog,
+    session: Option<Box<Session>>,
+    /// The oldest session whose history this file repeats. It tells apart equal counts where turns have no id.
+    lineage: Name,
+    turn: Option<CompactString>,
+    /// The position of the turn's first call, and whether the turn has usage records.
+    turn_start: usize,
+    turn_has_records: bool,
+    model: Option<CompactString>,
+    service_tier: Option<Name>,
+    totals: Totals,
+    /// From the prompt to the latest part of the reply that no call has claimed yet.
+    reply: Option<Span>,
+    latest_tool: u64,
+}
+
+impl LineLog for Log {
+    type Record = Record;
+    const USAGE_TYPES: &[&str] = &["token_usage_record", "event_msg"];
+
+    fn marks() -> &'static [Marks; 2] {
+        static MARKS: [Marks; 2] = [
+            Marks::new(&[
+                "\"token_count\"",
+                "\"token_usage_record\"",
+                "\"turn_context\"",
+                "\"task_started\"",
+                "\"session_meta\"",
+                "\"compacted\"",
+                "\"thread_settings_applied\"",
+            ]),
+            Marks::new(&["\"response_item\"", "\"item_completed\"", "\"token_count\""]),
+        ];
+        &MARKS
+    }
+
+    fn new(source: &Source, detail: Detail) -> Self {
+        let log = ThreadLog::new(&source.stem(), detail);
+        Self { lineage: log.thread.id.clone(), log, ..Self::default() }
+    }
+
+    fn parse(json: &str, detail: Detail) -> serde_json::Result<Record> {
+        record::parse(json, detail)
+    }
+
+    fn take(&mut self, Record { at_ms, ordinal, what }: Record) {
+        let log = &mut self.log;
+        log.began_ms = log.began_ms.or(at_ms);
+        let is_inherited =
+            self.session.as_ref().zip(ordinal).is_some_and(|(session, ordinal)| ordinal < session.own_from_ordinal);
+        match what {
+            What::Session(session) => {
+                self.lineage =
+                    session.forked_from.clone().or(session.id.clone()).unwrap_or_else(|| self.lineage.clone());
+                // Only the first describes this file. Any other is a parent's, copied.
+                self.session.get_or_insert(session);
+            }
+            What::Turn { id, model } => {
+                if id.is_some() && id != self.turn {
+                    (self.turn, self.turn_start, self.turn_has_records) = (id, log.thread.calls.len(), false);
+                }
+                self.model = model.or(self.model.take());
+            }
+            What::ServiceTier(tier) => self.service_tier = tier,
+            What::Count(count) => self.count(count.0, count.1, at_ms, is_inherited),
+            What::Response { id, model, tokens } => {
+                // The turn's `token_count` events only repeat its records.
+                if !std::mem::replace(&mut self.turn_has_records, true) && self.turn.is_some() {
+                    log.truncate(self.turn_start);
+                }
+                let id = id.unwrap_or_else(|| self.derived_id(&(at_ms, tokens.counts())));
+                self.add_call(id, model, tokens, at_ms);
+            }
+            _ if is_inherited => {}
+            What::Compacted => self.compacted(),
+            What::Message(bytes) => log.hear(bytes, at_ms),
+            What::Reply(tool) => {
+                self.reply =
+                    Span::new(self.reply.map(|reply| reply.start_ms).or(log.prompted_ms.take()).or(at_ms), at_ms);
+                if let Some((id, tool)) = tool.map(|boxed| *boxed) {
+                    log.choose(log.thread.calls.len(), id, tool, at_ms);
+                    self.latest_tool = id;
+                }
+            }
+            What::Output(id, result) => log.answer(id, result, at_ms),
+            What::Effect(effect) => log.tool(self.latest_tool).into_iter().for_each(|tool| reveal(tool, &effect)),
+            What::Other => {}
+        }
+    }
+
+    fn current(&mut self) -> &mut ThreadLog {
+        &mut self.log
+    }
+
+    fn finish(mut self, _: &Source) -> Vec<ThreadLog> {
+        if let Some(session) = self.session.map(|boxed| *boxed) {
+            self.log.thread.id = session.id.unwrap_or(self.log.thread.id);
+            self.log.thread.subagent = session.role.or(session.parent.as_ref().map(|_| "subagent".into()));
+            (self.log.parent, self.log.project) = (session.parent, session.cwd);
+        }
+        vec![self.log]
+    }
+}
+
+/// Adds what a tool call really did. A script that ran several commands is named by the first, and is no plain lookup.
+fn reveal(tool: &mut ToolUse, effect: &ToolUse) {
+    tool.spawned = tool.spawned.take().or(effect.spawned.clone());
+    match (&*tool.name, &tool.target) {
+        ("exec", None) => {
+            *tool = ToolUse { name: tool.name.clone(), span: tool.span, spawned: tool.spawned.take(), ..effect.clone() }
+        }
+        ("exec", Some(_)) => tool.action = Action::Other,
+        _ => {}
+    }
+}
+
+impl Log {
+    fn derived_id(&self, facts: &impl serde::Serialize) -> CompactString {
+        let scope = self.turn.as_deref().unwrap_or(&self.lineage);
+        format_compact!("codex-{:018x}", xxh3_128(&serde_json::to_vec(&(scope, facts)).unwrap_or_default()) >> 56)
+    }
+
+    fn count(&mut self, totals: Totals, last: Option<Tokens>, at_ms: Option<i64>, is_inherited: bool) {
+        let before = std::mem::replace(&mut self.totals, totals);
+        let has_moved = before != totals || totals == Totals::default();
+        // Versions that have `history_base` also have records, and a fork's first count repeats its parent's.
+        let only_repeats = self.turn_has_records
+            || is_inherited
+            || self.session.as_ref().is_some_and(|session| session.has_history_base);
+        let growth = || {
+            Tokens::from_counts(std::array::from_fn(|field| {
+                totals[field]?.checked_sub(before[field].unwrap_or(0)).filter(|&count| count <= TokenCount::MAX)
+            }))
+        };
+        let tokens = last.unwrap_or_else(|| provider::include_parts(growth()));
+        // After a compaction one event has no parts, and only estimates the new context's size.
+        let is_estimate =
+            (tokens.input, tokens.output) == (Some(0), Some(0)) || (last.is_none() && totals == Totals::default());
+        if has_moved && !only_repeats && !is_estimate {
+            self.add_call(self.derived_id(&(totals, tokens.counts())), None, tokens, at_ms);
+        }
+    }
+
+    fn add_call(&mut self, id: CompactString, model: Option<CompactString>, tokens: Tokens, at_ms: Option<i64>) {
+        let branch = self.session.as_ref().and_then(|session| session.branch.as_deref());
+        let setting = self.log.setting(
+            "openai",
+            model.as_ref().or(self.model.as_ref()).map(|model| model.as_str()),
+            self.service_tier.as_deref(),
+            branch,
+        );
+        let is_copy = self.session.as_ref().is_some_and(|session| session.forked_from.is_some());
+        self.log.add(Call { is_copy, span: self.reply.take(), ..Call::new(id, setting, at_ms, tokens) });
+    }
+
+    /// The call just before wrote the summary. After a model switch it went to the old model, whatever its record says.
+    fn compacted(&mut self) {
+        self.log.compact();
+        let (last, earlier) = match &mut self.log.thread.calls[..] {
+            [] => return,
+            [earlier @ .., last] => (last, earlier),
+        };
+        // With no call in this turn, the summary came from a request that was not logged.
+        if earlier.len() >= self.turn_start {
+            last.purpose = Purpose::Compaction;
+            if let Some(previous) = earlier.last().filter(|previous| previous.setting.model != last.setting.model) {
+                last.setting = Setting { model: previous.setting.model.clone(), ..(*last.setting).clone() }.into();
+            }
+        }
+    }
+}

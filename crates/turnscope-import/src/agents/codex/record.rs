@@ -1,0 +1,228 @@
+//! One line of a Codex log.
+
+use std::sync::LazyLock;
+
+use compact_str::CompactString;
+use memchr::memmem::Finder;
+use turnscope_core::pricing::Tokens;
+use turnscope_core::run::{Action, Name, ToolResult, ToolUse};
+
+use crate::agents::content::Content;
+use crate::read::excerpt::{self, Aside};
+use crate::read::loose::Loose;
+use crate::tools::{self, hash};
+use crate::{Detail, provider};
+
+loose_struct! {
+    struct Line { #[serde(rename = "type")] kind, timestamp, ordinal; payload: Option<Box<Payload<'a>>> }
+}
+
+loose_struct! {
+    /// The fields of every kind of payload, and of the objects inside them.
+    struct Payload {
+        #[serde(rename = "type")] kind, id, cwd, git, branch, source, subagent, thread_spawn, parent_thread_id,
+        forked_from_id, history_base, subagent_history_start_ordinal, agent_role, turn_id, model, service_tier,
+        thread_settings, response_id, role, name, namespace, call_id, arguments, input, output, item, command,
+        parsed_cmd, path, exit_code, changes, agent_thread_id;
+        content: Content<'a>, usage: Option<Box<Counts<'a>>>, info: Option<Box<Info<'a>>>
+    }
+}
+
+loose_struct! {
+    struct Info { ; total_token_usage: Option<Counts<'a>>, last_token_usage: Option<Counts<'a>> }
+}
+
+loose_struct! {
+    struct Counts { input_tokens, output_tokens, cached_input_tokens, cache_write_input_tokens, reasoning_output_tokens }
+}
+
+impl Counts<'_> {
+    fn fields(&self) -> [Loose<'_>; 5] {
+        [
+            self.input_tokens,
+            self.output_tokens,
+            self.cached_input_tokens,
+            self.cache_write_input_tokens,
+            self.reasoning_output_tokens,
+        ]
+    }
+
+    fn tokens(&self) -> Tokens {
+        provider::include_parts(Tokens::from_counts(self.fields().map(Loose::count)))
+    }
+
+    /// A long session's running totals pass the limit for one call.
+    fn running(&self) -> Totals {
+        self.fields().map(|field| field.0.parse().ok().or_else(|| Some(field.number()? as u64)))
+    }
+}
+
+pub type Totals = [Option<u64>; 5];
+
+pub struct Record {
+    pub at_ms: Option<i64>,
+    pub ordinal: Option<u64>,
+    pub what: What,
+}
+
+pub enum What {
+    Session(Box<Session>),
+    Turn {
+        id: Option<CompactString>,
+        model: Option<CompactString>,
+    },
+    ServiceTier(Option<Name>),
+    Response {
+        id: Option<CompactString>,
+        model: Option<CompactString>,
+        tokens: Tokens,
+    },
+    Count(Box<(Totals, Option<Tokens>)>),
+    Compacted,
+    Message(u64),
+    /// Part of a reply, which may be a tool call.
+    Reply(Option<Box<(u64, ToolUse)>>),
+    Output(u64, ToolResult),
+    /// What the latest tool call really did.
+    Effect(Box<ToolUse>),
+    Other,
+}
+
+pub struct Session {
+    pub id: Option<Name>,
+    pub parent: Option<Name>,
+    pub role: Option<Name>,
+    pub forked_from: Option<Name>,
+    pub cwd: Option<Name>,
+    pub branch: Option<Name>,
+    pub own_from_ordinal: u64,
+    pub has_history_base: bool,
+}
+
+pub fn parse(json: &str, detail: Detail) -> serde_json::Result<Record> {
+    static OUTPUT: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#"","output":""#));
+    let output = (json.len() >= excerpt::SHORTEST).then(|| excerpt::string_after(json, &OUTPUT)).flatten();
+    excerpt::parse(json, output, None, |json, aside| {
+        let line: Line = serde_json::from_str(json)?;
+        let what = line.payload.as_ref().map_or(What::Other, |payload| payload.what(line.kind.word(), aside, detail));
+        Ok(Record { at_ms: line.timestamp.time_ms(), ordinal: line.ordinal.count(), what })
+    })
+}
+
+impl Payload<'_> {
+    fn what(&self, kind: &str, aside: Aside, detail: Detail) -> What {
+        match (kind, self.kind.word()) {
+            ("session_meta", _) => What::Session(self.session().into()),
+            ("turn_context", _) | ("event_msg", "task_started") => {
+                What::Turn { id: self.turn_id.owned(), model: self.model.owned() }
+            }
+            ("event_msg", "thread_settings_applied") => What::ServiceTier(
+                Payload::of(self.thread_settings).service_tier.text().and_then(|tier| provider::service_tier(&tier)),
+            ),
+            ("token_usage_record", _) => What::Response {
+                id: self.response_id.owned(),
+                model: self.model.owned(),
+                tokens: self.usage.as_deref().map(Counts::tokens).unwrap_or_default(),
+            },
+            ("event_msg", "token_count") => self.info.as_ref().map_or(What::Other, |info| {
+                What::Count(
+                    (
+                        info.total_token_usage.as_ref().map(Counts::running).unwrap_or_default(),
+                        info.last_token_usage.as_ref().map(Counts::tokens),
+                    )
+                        .into(),
+                )
+            }),
+            ("compacted", _) => What::Compacted,
+            _ if detail == Detail::Totals => What::Other,
+            ("response_item", "message") if self.role.word() == "assistant" => What::Reply(None),
+            ("response_item", "message" | "agent_message") => What::Message(self.content.message_bytes()),
+            ("response_item", "reasoning") => What::Reply(None),
+            ("response_item", "function_call" | "custom_tool_call") => {
+                What::Reply(Some((hash(self.call_id.0), self.tool()).into()))
+            }
+            ("response_item", "function_call_output" | "custom_tool_call_output") => {
+                What::Output(hash(self.call_id.0), result(aside.restore(self.output)))
+            }
+            ("event_msg", "item_completed") => {
+                Payload::of(self.item).effect().map_or(What::Other, |effect| What::Effect(effect.into()))
+            }
+            _ => What::Other,
+        }
+    }
+
+    fn session(&self) -> Session {
+        let subagent = Payload::of(self.source).subagent;
+        let spawn = Payload::of(Payload::of(subagent).thread_spawn);
+        Session {
+            id: self.id.owned(),
+            parent: self.parent_thread_id.owned().or(spawn.parent_thread_id.owned()),
+            role: subagent
+                .is_present()
+                .then(|| spawn.agent_role.owned().or(subagent.owned()).unwrap_or_else(|| "subagent".into())),
+            forked_from: self.forked_from_id.owned(),
+            cwd: self.cwd.owned(),
+            branch: Payload::of(self.git).branch.owned(),
+            own_from_ordinal: self.subagent_history_start_ordinal.count().unwrap_or(0),
+            has_history_base: self.history_base.is_present(),
+        }
+    }
+
+    fn tool(&self) -> ToolUse {
+        let name = tools::name(self.name);
+        let server = self.namespace.text().filter(|namespace| namespace.starts_with("mcp__"));
+        let name = server.map_or(name.clone(), |server| format!("{}__{name}", server.trim_end_matches('_')).into());
+        if self.arguments.is_present() {
+            return tools::tool_use(&name, self.arguments);
+        }
+        // A custom tool takes free text: a patch names its file, and a script's effect comes in a later line.
+        let file = self
+            .input
+            .0
+            .split_once(" File: ")
+            .filter(|_| name == "apply_patch")
+            .and_then(|(_, rest)| rest.split_once("\\n"));
+        ToolUse {
+            target: file.map(|(path, _)| tools::shorten(path)),
+            arguments: Some(hash(self.input.0)),
+            ..tools::tool_use(&name, Loose::default())
+        }
+    }
+
+    fn effect(&self) -> Option<ToolUse> {
+        let mut effect = ToolUse::new("");
+        match self.kind.word() {
+            "CommandExecution" => {
+                let command = tools::words(self.command)?;
+                tools::run_command(&mut effect, &command);
+                if let Some([only]) =
+                    self.parsed_cmd.parse::<[Payload; 1]>().filter(|[only]| only.kind.word() == "read")
+                {
+                    (effect.action, effect.target) =
+                        (Action::Read, only.path.text().map(|path| tools::shorten(&path)).or(effect.target));
+                }
+                effect.arguments = Some(hash(&command));
+                effect.result = Some(ToolResult {
+                    bytes: None,
+                    hash: None,
+                    failed: self.exit_code.number().is_some_and(|code| code != 0.0),
+                });
+            }
+            "FileChange" => {
+                let changes: std::collections::BTreeMap<String, Loose> = self.changes.parse()?;
+                (effect.action, effect.target) = (Action::Edit, changes.keys().next().map(|path| tools::shorten(path)));
+            }
+            "SubAgentActivity" => effect.spawned = Some(self.agent_thread_id.owned()?),
+            _ => return None,
+        }
+        Some(effect)
+    }
+}
+
+/// An output begins with lines that vary, such as the wall time. They are part of its size, but not of its identity.
+fn result(output: Loose) -> ToolResult {
+    let header = output.0[..output.0.floor_char_boundary(400)].find("Output:").map_or("", |end| &output.0[..end]);
+    let code = ["exited with code ", "Exit code: "].iter().find_map(|label| header.split_once(label));
+    let failed = code.is_some_and(|(_, code)| !code.starts_with('0')) || header.contains("Script failed");
+    ToolResult { bytes: Some(tools::size(output)), hash: Some(hash(&output.0[header.len()..])), failed }
+}
