@@ -5,7 +5,7 @@ use turnscope_core::pricing::Tokens;
 use turnscope_core::run::Name;
 
 use crate::otlp::TABLE;
-use crate::read::loose::count;
+use crate::read::number::count;
 
 /// The name that rate cards use, from the many that producers write: `OpenAI`, `anthropic.messages`, `gcp.gen_ai`.
 pub fn provider(written: &str) -> Option<Name> {

@@ -1,12 +1,14 @@
 //! Gemini CLI. A call is a message with `tokens`. Edits that remove messages are ignored: those were billed too.
 
 use compact_str::CompactString;
+use serde::Deserialize;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Call, Name, Span, ToolUse};
 
 use super::line_log::{Marks, read_all};
 use super::{LineLog, ThreadLog, assemble, folder_variable};
 use crate::read::loose::Loose;
+use crate::read::number::Number;
 use crate::tools::{self, Measured, hash};
 use crate::{Clue, Detail, Format, Source, provider};
 
@@ -28,12 +30,18 @@ loose_struct! {
     struct Line {
         session_id, start_time, #[serde(rename = "kind")] session_kind, #[serde(rename = "type")] kind, id, timestamp,
         model, content, tool_calls;
-        tokens: Option<Counts<'a>>, messages: Option<Vec<Line<'a>>>, #[serde(rename = "$set")] set: Option<Box<Line<'a>>>
+        tokens: Option<Counts>, messages: Option<Vec<Line<'a>>>, #[serde(rename = "$set")] set: Option<Box<Line<'a>>>
     }
 }
 
-loose_struct! {
-    struct Counts { input, output, cached, thoughts, tool }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Counts {
+    input: Number,
+    output: Number,
+    cached: Number,
+    thoughts: Number,
+    tool: Number,
 }
 
 loose_struct! {
@@ -75,7 +83,8 @@ impl Line<'_> {
                 Message::User { bytes: parts.iter().map(|part| tools::size(part.text)).sum(), at_ms, is_summary }
             });
         };
-        let plus = |count: Loose, more: Loose| Some(count.count()? + if more.is_present() { more.count()? } else { 0 });
+        let plus =
+            |count: Number, more: Number| Some(count.count()? + if more.is_present() { more.count()? } else { 0 });
         let counts = [
             plus(counts.input, counts.tool),
             plus(counts.output, counts.thoughts),

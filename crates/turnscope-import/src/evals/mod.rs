@@ -17,7 +17,8 @@ use turnscope_core::run::{Call, Name, Run, Setting};
 use turnscope_core::study::Status;
 
 use crate::provider;
-use crate::read::loose::{Loose, whole};
+use crate::read::loose::Loose;
+use crate::read::number::Number;
 
 /// One configuration's trials.
 pub struct Evaluation {
@@ -101,7 +102,7 @@ fn setting(model: Option<&str>) -> Arc<Setting> {
 
 /// A count over many calls, which may pass the limit for one.
 fn sum(count: Loose) -> Option<u64> {
-    whole(count.number()?).filter(|&count| count <= Metric::MAX)
+    count.parse::<Number>()?.whole().filter(|&count| count <= Metric::MAX)
 }
 
 /// What a recorded total has beyond the calls that were seen, as a lump of unknown size.

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use strum::EnumCount;
 
-use crate::read::loose::{self, Loose};
+use crate::read::loose::Loose;
+use crate::read::number;
 
 pub const TABLE_JSON: &str = include_str!("attributes.json");
 pub static TABLE: LazyLock<Table> =
@@ -141,7 +142,7 @@ impl Attribute<'_> {
     pub fn count(&self) -> Option<u64> {
         match self {
             Self::Json(json) => json.count(),
-            other => loose::count(&other.value()),
+            other => number::count(&other.value()),
         }
     }
 }

@@ -14,6 +14,7 @@ use super::messages::Exchange;
 use crate::Detail;
 use crate::provider::{self, Usage};
 use crate::read::loose::Loose;
+use crate::read::number;
 use crate::tools::{self, Measured};
 
 pub struct Span {
@@ -155,7 +156,7 @@ impl ModelSpan {
         let tier = tier.as_deref().or(response.service_tier.as_str()).or(response.usage["service_tier"].as_str());
         let searches = fields
             .count(Field::WebSearches)
-            .or(crate::read::loose::count(&response.usage["server_tool_use"]["web_search_requests"]));
+            .or(number::count(&response.usage["server_tool_use"]["web_search_requests"]));
         Self {
             name: raw.name.as_ref().into(),
             is_openinference: fields.named(Field::Kind).is_some_and(|(name, _)| name.starts_with("openinference")),

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 use serde_json::value::RawValue;
-use turnscope_core::request::TokenCount;
+
+use super::number::Number;
 
 /// A struct in which every field may be absent, and every field before the `;` is [`Loose`].
 macro_rules! loose_struct {
@@ -20,7 +20,7 @@ macro_rules! loose_struct {
         $(#[$meta])*
         struct $name<'a $(, $generic: Default)?> {
             $(#[serde(borrow)] $(#[$loose_meta])* $loose: $crate::read::loose::Loose<'a>,)*
-            $($(#[serde(borrow)] $(#[$typed_meta])* $typed: $type,)+)?
+            $($($(#[$typed_meta])* $typed: $type,)+)?
         }
 
         #[allow(dead_code, reason = "some are only ever a whole document")]
@@ -75,9 +75,8 @@ impl<'a> Loose<'a> {
         self.is_present().then_some(self.0)?.trim_matches('"').parse().ok().filter(|number: &f64| number.is_finite())
     }
 
-    /// One call's token count, as `100`, `100.0` or `"100"`.
     pub fn count(self) -> Option<u64> {
-        self.0.parse().ok().or_else(|| whole(self.number()?)).filter(|&count| count <= TokenCount::MAX)
+        self.parse::<Number>()?.count()
     }
 
     /// An RFC 3339 time or Unix milliseconds, as the latter.
@@ -96,13 +95,4 @@ impl<'a> Loose<'a> {
     pub fn parse<T: Deserialize<'a>>(self) -> Option<T> {
         self.is_present().then(|| serde_json::from_str(self.0).ok())?
     }
-}
-
-pub fn whole(number: f64) -> Option<u64> {
-    Some(number as u64).filter(|&count| count as f64 == number)
-}
-
-/// One call's token count, from a value that is already parsed.
-pub fn count(value: &Value) -> Option<u64> {
-    whole(value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?).filter(|&count| count <= TokenCount::MAX)
 }

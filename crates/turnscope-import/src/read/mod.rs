@@ -5,6 +5,7 @@ pub mod glimpse;
 pub mod lines;
 #[macro_use]
 pub mod loose;
+pub mod number;
 pub mod source;
 pub mod stream;
 

@@ -1,6 +1,5 @@
 //! Claude Code. A call is its `message.id`, in however many lines and files.
 
-mod layout;
 mod record;
 mod requests;
 

@@ -1,18 +1,20 @@
 //! One line of a Claude Code log.
 
+use std::sync::LazyLock;
+
 use compact_str::CompactString;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Name, Purpose, ToolResult, ToolUse};
 
-use super::layout::long_values;
 use super::requests::{Request, Shape};
 use crate::Detail;
 use crate::agents::content::Content;
 use crate::provider::{self, Usage};
-use crate::read::excerpt::{self, Aside};
+use crate::read::excerpt::{self, Aside, Layout};
 use crate::read::loose::Loose;
+use crate::read::number::Number;
 use crate::tools::{self, Measured, hash};
 
 pub struct Record {
@@ -87,23 +89,41 @@ struct Message<'a, C: Default> {
 
 loose_struct! {
     struct Counts {
-        input_tokens, output_tokens, cache_read_input_tokens, cache_creation_input_tokens, cache_creation,
-        output_tokens_details, server_tool_use, service_tier, speed, iterations, #[serde(rename = "type")] kind, model
+        output_tokens_details, server_tool_use, service_tier, speed, iterations, #[serde(rename = "type")] kind, model;
+        input_tokens: Number, output_tokens: Number, cache_read_input_tokens: Number, cache_creation_input_tokens: Number,
+        cache_creation: Option<Lifetimes>
     }
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(default)]
+struct Lifetimes {
+    ephemeral_5m_input_tokens: Number,
+    ephemeral_1h_input_tokens: Number,
 }
 
 loose_struct! {
     /// Any of the small objects inside a line.
     struct Inner {
-        ephemeral_5m_input_tokens, ephemeral_1h_input_tokens, thinking_tokens, web_search_requests, status,
+        thinking_tokens, web_search_requests, status,
         cache_miss_reason, #[serde(rename = "type")] kind, #[serde(rename = "agentId")] agent_id, source, sent, came,
         model, usage, #[serde(rename = "requestId")] request_id, content
     }
 }
 
+/// A result comes with a copy for display, which is needed only to name a subagent. A progress line copies a
+/// subagent's message.
+static LAYOUTS: LazyLock<[Layout; 2]> = LazyLock::new(|| {
+    [
+        Layout::new(r#""type":"user","message":"#)
+            .with_result(r#""type":"tool_result","content":""#)
+            .without([r#"Z","toolUseResult":"#, r#","sourceToolAssistantUUID":"#], &[r#""sessionId""#, r#""agentId""#]),
+        Layout::new(r#""type":"progress""#).without([r#","data":"#, r#","toolUseID":"#], &[r#""sessionId""#]),
+    ]
+});
+
 pub fn parse(json: &str, detail: Detail) -> serde_json::Result<Record> {
-    let [result, copy] = long_values(json);
-    excerpt::parse(json, result, copy, |json, aside| match detail {
+    excerpt::parse(json, &*LAYOUTS, |json, aside| match detail {
         Detail::Totals => parse_with::<IgnoredAny>(json, aside, false),
         Detail::Full => parse_with::<Content>(json, aside, true),
     })
@@ -198,7 +218,7 @@ impl Counts<'_> {
         let reasoning =
             Inner::of(self.output_tokens_details).thinking_tokens.count().filter(|&thinking| Some(thinking) <= output);
         let tokens = Tokens::from_counts([input, output, cache[0].count(), cache[1].count(), reasoning]);
-        let lifetimes = Inner::of(self.cache_creation);
+        let lifetimes = self.cache_creation.unwrap_or_default();
         Bill {
             id,
             model: None,

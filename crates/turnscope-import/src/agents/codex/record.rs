@@ -3,13 +3,14 @@
 use std::sync::LazyLock;
 
 use compact_str::CompactString;
-use memchr::memmem::Finder;
+use serde::Deserialize;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Action, Name, ToolResult, ToolUse};
 
 use crate::agents::content::Content;
-use crate::read::excerpt::{self, Aside};
+use crate::read::excerpt::{self, Aside, Layout};
 use crate::read::loose::Loose;
+use crate::read::number::Number;
 use crate::tools::{self, hash};
 use crate::{Detail, provider};
 
@@ -24,20 +25,28 @@ loose_struct! {
         forked_from_id, history_base, subagent_history_start_ordinal, agent_role, turn_id, model, service_tier,
         thread_settings, response_id, role, name, namespace, call_id, arguments, input, output, item, command,
         parsed_cmd, path, exit_code, changes, agent_thread_id;
-        content: Content<'a>, usage: Option<Box<Counts<'a>>>, info: Option<Box<Info<'a>>>
+        content: Content<'a>, usage: Option<Box<Counts>>, info: Option<Box<Info>>
     }
 }
 
-loose_struct! {
-    struct Info { ; total_token_usage: Option<Counts<'a>>, last_token_usage: Option<Counts<'a>> }
+#[derive(Deserialize)]
+struct Info {
+    total_token_usage: Option<Counts>,
+    last_token_usage: Option<Counts>,
 }
 
-loose_struct! {
-    struct Counts { input_tokens, output_tokens, cached_input_tokens, cache_write_input_tokens, reasoning_output_tokens }
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Counts {
+    input_tokens: Number,
+    output_tokens: Number,
+    cached_input_tokens: Number,
+    cache_write_input_tokens: Number,
+    reasoning_output_tokens: Number,
 }
 
-impl Counts<'_> {
-    fn fields(&self) -> [Loose<'_>; 5] {
+impl Counts {
+    fn fields(&self) -> [Number; 5] {
         [
             self.input_tokens,
             self.output_tokens,
@@ -48,12 +57,12 @@ impl Counts<'_> {
     }
 
     fn tokens(&self) -> Tokens {
-        provider::include_parts(Tokens::from_counts(self.fields().map(Loose::count)))
+        provider::include_parts(Tokens::from_counts(self.fields().map(Number::count)))
     }
 
     /// A long session's running totals pass the limit for one call.
     fn running(&self) -> Totals {
-        self.fields().map(|field| field.0.parse().ok().or_else(|| Some(field.number()? as u64)))
+        self.fields().map(Number::whole)
     }
 }
 
@@ -99,10 +108,11 @@ pub struct Session {
     pub has_history_base: bool,
 }
 
+static LAYOUTS: LazyLock<[Layout; 1]> =
+    LazyLock::new(|| [Layout::new(r#""type":"response_item""#).with_result(r#"","output":""#)]);
+
 pub fn parse(json: &str, detail: Detail) -> serde_json::Result<Record> {
-    static OUTPUT: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#"","output":""#));
-    let output = (json.len() >= excerpt::SHORTEST).then(|| excerpt::string_after(json, &OUTPUT)).flatten();
-    excerpt::parse(json, output, None, |json, aside| {
+    excerpt::parse(json, &*LAYOUTS, |json, aside| {
         let line: Line = serde_json::from_str(json)?;
         let what = line.payload.as_ref().map_or(What::Other, |payload| payload.what(line.kind.word(), aside, detail));
         Ok(Record { at_ms: line.timestamp.time_ms(), ordinal: line.ordinal.count(), what })
