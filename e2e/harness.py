@@ -7,7 +7,9 @@ import re
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -51,6 +53,31 @@ def serving(*arguments):
             yield re.search(r"http://[\d.:]+", process.stdout.readline()).group()
         finally:
             process.terminate()
+
+
+@contextmanager
+def stand_in(answer, tls=None):
+    """Yields the origin of a server that gives each POST the status and bytes of `answer(body)`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            status, reply = answer(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            self.send_response(status)
+            self.send_header("Content-Length", len(reply))
+            self.end_headers()
+            self.wfile.write(reply)
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 def fetch(origin, path, body=None, **headers):

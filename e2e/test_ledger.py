@@ -8,14 +8,13 @@ import resource
 import signal
 import socket
 import sqlite3
+import ssl
 import subprocess
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
-from harness import SHARED, claude_call, fetch, needs_shared, report, start, turnscope
+from harness import SHARED, claude_call, fetch, needs_shared, report, run, stand_in, start, turnscope
 
 CONFIG = """<yandex><logger><level>fatal</level><console>1</console></logger><listen_host>127.0.0.1</listen_host>
 <http_port>{http}</http_port><tcp_port>{tcp}</tcp_port><path>{folder}/data/</path><timezone>UTC</timezone>
@@ -74,27 +73,14 @@ def current_engine():
     """chdb, behind as much of ClickHouse's HTTP interface as a ledger uses."""
     from chdb.session import Session
 
-    session = Session()
+    def answer(sql):
+        try:
+            return 200, session.query(sql, "JSONCompact").bytes()
+        except RuntimeError as error:
+            return 500, str(error).encode()
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            sql = self.rfile.read(int(self.headers["Content-Length"])).decode()
-            try:
-                status, answer = 200, session.query(sql, "JSONCompact").bytes()
-            except RuntimeError as error:
-                status, answer = 500, str(error).encode()
-            self.send_response(status)
-            self.end_headers()
-            self.wfile.write(answer)
-
-        def log_message(self, *_):
-            pass
-
-    server = HTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    yield f"http://127.0.0.1:{server.server_port}"
-    server.shutdown()
-    session.close()
+    with Session() as session, stand_in(answer) as origin:
+        yield origin
 
 
 def clustered(nodes):
@@ -225,6 +211,27 @@ def test_passwords_come_from_the_environment_and_are_never_printed(nodes):
     wrong = sync(ledger, "--init", env={"TURNSCOPE_LEDGER_PASSWORD": "hunter3"}, code=2)
     inline = sync(ledger.replace("@", ":hunter2@"), "--init", code=2)
     assert "hunter" not in wrong.stderr + inline.stderr
+
+
+def test_https_trusts_the_systems_authorities_and_no_other(nodes, tmp_path):
+    ca, ca_key, certificate, key = (tmp_path / name for name in ("ca", "ca.key", "own", "own.key"))
+    new = "openssl req -x509 -newkey rsa:2048 -nodes -subj".split()
+    run(*new, "/CN=authority", "-out", ca, "-keyout", ca_key)
+    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
+    run(*new, "/CN=ledger", "-out", certificate, "-keyout", key, "-CA", ca, "-CAkey", ca_key, *extensions)
+    tls, log, trust = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), tmp_path / "s.jsonl", {"SSL_CERT_FILE": str(ca)}
+    tls.load_cert_chain(certificate, key)
+    log.write_text(claude_call(1))
+    with stand_in(lambda sql: fetch(nodes[0].origin, "/", sql), tls) as origin:
+        assert "certificate" in sync(f"{origin}/secure", log, code=2).stderr
+        sync(f"{origin}/secure", log, env=trust)
+        assert report("usage", "--ledger", f"{origin}/secure", env=trust)["totals"]["model_calls"] == 1
+
+
+@pytest.mark.parametrize("answer", [b"", b"<html>", b'[]\n"rows": 1', b'[1, 2]\n"rows": 1', b"[\xff]"])
+def test_some_other_server_is_an_error(answer):
+    with stand_in(lambda _: (200, answer)) as origin:
+        assert origin in turnscope("usage", "--ledger", origin, code=2).stderr
 
 
 def test_a_newer_format_is_refused_untouched(nodes, generated_logs, tmp_path):

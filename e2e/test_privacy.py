@@ -4,13 +4,11 @@ import json
 import re
 import shutil
 import sqlite3
-import threading
 import zipfile
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from google.protobuf import json_format
-from harness import ROOT, SHARED, needs_shared, report, turnscope
+from harness import ROOT, SHARED, needs_shared, report, stand_in, turnscope
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 pytestmark = needs_shared
@@ -91,18 +89,8 @@ def eavesdropper():
     """A server's origin, and the bodies that were sent to it."""
     bodies = []
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            bodies.append(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            self.send_error(500)
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", bodies
-        server.shutdown()
+    with stand_in(lambda body: bodies.append(body) or (500, b"")) as origin:
+        yield origin, bodies
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use clap::Args;
 use serde::Deserialize;
 use turnscope_core::request::{Invalid, Operation};
+use ureq::tls::{RootCerts, TlsConfig};
 
 /// Enough to outlast a stalled client, which the service drops after ten seconds.
 const ATTEMPTS: u32 = 15;
@@ -39,12 +40,14 @@ impl Server {
     }
 }
 
-/// A client that follows no redirect, which could take the user's data to a host that they did not name.
+/// A client that follows no redirect, which could take the user's data to a host that they did not name. It trusts
+/// the system's certificates, among which is a company's own authority.
 pub fn agent(url: &str) -> ureq::Agent {
     let host = url.parse::<ureq::http::Uri>().ok().and_then(|uri| uri.host().map(String::from));
     let is_local = matches!(host.as_deref(), Some("localhost" | "127.0.0.1" | "[::1]"));
     let config =
         ureq::Agent::config_builder().http_status_as_error(false).max_redirects(0).timeout_global(Some(LONGEST_WAIT));
+    let config = config.tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build());
     if is_local { config.proxy(None) } else { config }.build().into()
 }
 

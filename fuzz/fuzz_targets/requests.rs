@@ -1,4 +1,4 @@
-//! Any bytes as a request or a rate source. Seed it with examples/service.
+//! Any bytes as a request or a rate source.
 #![no_main]
 
 use turnscope_core::accounting::AccountingRequest;

@@ -67,12 +67,13 @@ impl Server {
     pub(crate) fn open(self, access: Access) -> Result<Self> {
         let database = &self.database;
         let (mut tables, mut format) = (Vec::new(), 0);
-        self.query(&format!("SELECT name FROM system.tables WHERE database = '{database}'"), &mut |row| {
-            tables.extend(row[0].label().map(String::from))
+        let store: &dyn Store = &self;
+        store.each_row(&format!("SELECT name FROM system.tables WHERE database = '{database}'"), |[name]| {
+            tables.extend(name.label().map(String::from))
         })?;
         if tables.iter().any(|name| name == "turnscope_format") {
-            self.query(&format!("SELECT max(version) FROM `{database}`.turnscope_format"), &mut |row| {
-                format = row[0].number()
+            store.each_row(&format!("SELECT max(version) FROM `{database}`.turnscope_format"), |[version]| {
+                format = version.number()
             })?;
         } else if TABLES.iter().any(|table| tables.iter().any(|name| name == table.name)) {
             return Err(Error::Server("it has another program's tables; name another database".into()));

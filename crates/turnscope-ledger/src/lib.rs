@@ -47,6 +47,15 @@ trait Store: Send {
     fn write(&mut self, tables: [(&Table, Rows); 3]) -> Result<()>;
 }
 
+impl dyn Store {
+    /// Passes on each row of a query that selects `N` columns.
+    fn each_row<const N: usize>(&self, sql: &str, mut take: impl FnMut([Value; N])) -> Result<()> {
+        let mut is_sound = true;
+        self.query(sql, &mut |row| row.try_into().map(&mut take).unwrap_or_else(|_| is_sound = false))?;
+        is_sound.then_some(()).ok_or_else(|| Error::Server("it answered with other columns than were asked for".into()))
+    }
+}
+
 pub struct Ledger(Box<dyn Store>);
 
 #[derive(Clone, Copy, PartialEq)]

@@ -34,7 +34,7 @@ impl Ledger {
         twins.iter().for_each(|run| drop(damage.remove(run)));
         damage.values().for_each(|damage| summary.add(&Run { damage: damage.clone(), ..Run::default() }));
         let sql = sums(&self.0.latest(&CALLS), query, rates, damage.keys().copied(), &twins);
-        self.0.query(&sql, &mut |row| add(&mut summary, row, query, &damage))?;
+        self.0.each_row(&sql, |row| add(&mut summary, row, query, &damage))?;
         let mut report = summary.finish(Vec::from_iter(twins.first().map(|_| Diagnostic::note(twins::NOTE))));
         report
             .limitations
@@ -46,7 +46,7 @@ impl Ledger {
     fn redundant_twins(&self) -> Result<Vec<i64>> {
         let (is_telemetry, mut has_telemetry) = (Shape::sql_has(Shape::TELEMETRY), false);
         let sql = format!("SELECT shape FROM {} WHERE {is_telemetry} LIMIT 1", self.0.every_version(&CALLS));
-        self.0.query(&sql, &mut |_| has_telemetry = true)?;
+        self.0.each_row(&sql, |[_]| has_telemetry = true)?;
         if !has_telemetry {
             return Ok(Vec::new());
         }
@@ -56,12 +56,12 @@ impl Ledger {
             "SELECT run_key, run, thread_key, max({is_telemetry}), {calls} FROM {table} GROUP BY run_key, run, thread_key"
         );
         let mut sessions = HashMap::default();
-        self.0.query(&sql, &mut |row| {
-            let (id, is_telemetry) = (key(row[1].label().unwrap_or_default()), row[3].number() == 1);
+        self.0.each_row(&sql, |[run_key, run, thread, is_telemetry, calls]| {
+            let (id, is_telemetry) = (key(run.label().unwrap_or_default()), is_telemetry.number() == 1);
             let session =
-                sessions.entry(row[0].number()).or_insert(Session { id, is_telemetry, threads: Vec::new(), calls: 0 });
-            session.threads.push(row[2].number());
-            session.calls += row[4].number() as u64;
+                sessions.entry(run_key.number()).or_insert(Session { id, is_telemetry, threads: Vec::new(), calls: 0 });
+            session.threads.push(thread.number());
+            session.calls += calls.number() as u64;
         })?;
         let (runs, sessions): (Vec<_>, Vec<_>) = sessions.into_iter().unzip();
         Ok(twins::redundant(&sessions).into_iter().map(|position| runs[position]).collect())
@@ -74,13 +74,13 @@ impl Ledger {
             "SELECT run_key, machine, after_ms, before_ms, records FROM {} WHERE records > 0",
             self.0.latest(&GAPS)
         );
-        self.0.query(&sql, &mut |row| {
+        self.0.each_row(&sql, |[run, machine, after, before, records]| {
             let time = |value: Value| Some(value.number()).filter(|time| ![NO_TIME, i64::MAX].contains(time));
-            let damage = Damage { after_ms: time(row[2]), before_ms: time(row[3]), file: 0 };
+            let damage = Damage { after_ms: time(after), before_ms: time(before), file: 0 };
             found
-                .entry((row[0].number(), row[1].number()))
+                .entry((run.number(), machine.number()))
                 .or_default()
-                .extend(std::iter::repeat_n(damage, row[4].number().clamp(0, 1 << 20) as usize));
+                .extend(std::iter::repeat_n(damage, records.number().clamp(0, 1 << 20) as usize));
         })?;
         Ok(found
             .into_iter()
@@ -153,14 +153,11 @@ fn sums(
     )
 }
 
-fn add(summary: &mut Summary, row: &[Value], query: &Query, damage: &HashMap<i64, Vec<Damage>>) {
-    let (Some(&[shape, run_key, at_ms, largest_input, calls, ref counts @ .., web_searches]), Some(labels)) =
-        (row.first_chunk::<12>(), row.last_chunk::<8>())
-    else {
-        return;
-    };
+fn add(summary: &mut Summary, row: [Value; 20], query: &Query, damage: &HashMap<i64, Vec<Damage>>) {
+    let [shape, run_key, at_ms, largest_input, calls, rest @ ..] = row;
+    let [counts @ .., web_searches, provider, model, service_tier, branch, id, agent, project, user] = rest;
     let [provider, model, service_tier, branch, id, agent, project, user] =
-        labels.map(|label| label.label().map(Name::from));
+        [provider, model, service_tier, branch, id, agent, project, user].map(|label| label.label().map(Name::from));
     let (shape, at_ms, calls) =
         (Shape(shape.number()), Some(at_ms.number()).filter(|&at_ms| at_ms != NO_TIME), calls.number());
     let setting = Setting { provider, model, service_tier, branch };

@@ -90,7 +90,7 @@ impl Ledger {
     pub fn stamps(&self, machine: &str) -> Result<Stamps> {
         let mut stamps = Stamps::default();
         let sql = format!("SELECT file, stamp FROM {} WHERE machine = {}", self.0.latest(&FILES), key(machine));
-        self.0.query(&sql, &mut |row| stamps.extend([(row[0].number() as u64, row[1].number() as u64)]))?;
+        self.0.each_row(&sql, |[file, stamp]| stamps.extend([(file.number() as u64, stamp.number() as u64)]))?;
         Ok(stamps)
     }
 
@@ -158,9 +158,9 @@ impl Ledger {
             self.0.latest(&GAPS),
             key(sync.machine)
         );
-        self.0.query(&sql, &mut |row| {
-            if read.contains(&row[0].number()) {
-                gaps.entry((row[0].number(), row[1].number())).or_insert([NO_TIME, NO_TIME, 0]);
+        self.0.each_row(&sql, |[file, run]| {
+            if read.contains(&file.number()) {
+                gaps.entry((file.number(), run.number())).or_insert([NO_TIME, NO_TIME, 0]);
             }
         })?;
         Ok(gaps)

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use rayon::prelude::*;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::request::Fingerprint;
 use turnscope_core::run::{Call, Purpose, Refusal, Run, Span, Thread, sum_of_claims};
@@ -17,6 +18,7 @@ use crate::tools::{self, Measured, hash};
 use crate::{Clue, Detail, Fault, Format, Job, Source, provider};
 
 const ZIP: &[u8] = b"PK\x03\x04";
+const BATCH_BYTES: usize = 4 << 20;
 const LEAVES_OUT: &str =
     "Inspect keeps a retried sample's earlier attempts only in the log's totals. They are counted as unattributed.";
 
@@ -85,13 +87,17 @@ fn evaluate(sources: &[Source], job: &Job) -> Vec<Evaluation> {
 }
 
 fn read(source: &Source, detail: Detail) -> Result<(String, Evaluation), Fault> {
-    if source.head(ZIP.len())? != ZIP {
-        let json = python_json(source.read()?);
-        let header: Header = serde_json::from_str(&json)?;
-        let trials =
-            header.samples.iter().flatten().map(|sample| trial(sample, &Header::of(header.eval), detail)).collect();
-        return Ok(evaluation(source, &header, trials));
+    if source.head(ZIP.len())? == ZIP {
+        return read_archive(source, detail);
     }
+    let json = python_json(source.read()?);
+    let header: Header = serde_json::from_str(&json)?;
+    let plan = Header::of(header.eval);
+    let trials = header.samples.par_iter().flatten().map(|sample| trial(sample, &plan, detail)).collect();
+    Ok(evaluation(source, &header, trials))
+}
+
+fn read_archive(source: &Source, detail: Detail) -> Result<(String, Evaluation), Fault> {
     let mut archive =
         zip::ZipArchive::new(std::io::BufReader::new(std::fs::File::open(&source.path)?)).map_err(Fault::new)?;
     let names: Vec<String> = (0..archive.len())
@@ -110,14 +116,25 @@ fn read(source: &Source, detail: Detail) -> Result<(String, Evaluation), Fault> 
         entry(if names.iter().any(|name| name == "header.json") { "header.json" } else { "_journal/start.json" })?;
     let header: Header = serde_json::from_str(&json)?;
     let plan = Header::of(header.eval);
-    let trials = names.iter().filter(|name| name.starts_with("samples/") && name.ends_with(".json")).map(|name| {
-        Ok(trial(
-            &serde_json::from_str(&entry(name)?).map_err(|error| Fault::new(format!("{name}: {error}")))?,
-            &plan,
-            detail,
-        ))
-    });
-    Ok(evaluation(source, &header, trials.collect::<Result<_, Fault>>()?))
+    let mut samples = names.iter().filter(|name| name.starts_with("samples/") && name.ends_with(".json")).peekable();
+    let mut trials = Vec::new();
+    // A batch is unpacked here, and then parsed on every core.
+    loop {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while let Some(name) = samples.next_if(|_| bytes < BATCH_BYTES) {
+            let json = entry(name)?;
+            bytes += json.len();
+            batch.push((name, json));
+        }
+        if batch.is_empty() {
+            return Ok(evaluation(source, &header, trials));
+        }
+        let parsed = batch.par_iter().map(|(name, json)| match serde_json::from_str(json) {
+            Ok(sample) => Ok(trial(&sample, &plan, detail)),
+            Err(error) => Err(Fault::new(format!("{name}: {error}"))),
+        });
+        trials.extend(parsed.collect::<Result<Vec<_>, _>>()?);
+    }
 }
 
 fn log_id(plan: &Header) -> String {
