@@ -162,3 +162,14 @@ fn counts_that_no_sum_could_hold_are_refused() {
     home.write("t.json", format!(r#"{{"schema_version":"ATIF-v1.4","agent":{{}},"steps":[{steps}]}}"#));
     assert!(home.exits(2, "usage t.json").contains("1e18"));
 }
+
+#[test]
+fn a_harbor_job_loses_no_step_and_names_a_broken_plan() {
+    let home = Home::new();
+    let step = json!({"source": "Agent", "metrics": {"prompt_tokens": 90, "completion_tokens": 9}});
+    home.write("job/t/result.json", r#"{"task_name": "a", "trial_name": "t"}"#);
+    home.write("job/t/agent/trajectory.json", json!({"schema_version": "1", "agent": {}, "steps": [step]}).to_string());
+    home.write("job/config.json", r#"{"n_attempts": 2,}"#);
+    assert_eq!(home.json("usage job")["totals"]["usage"]["input_tokens"]["total"], 90);
+    assert!(home.run("study import job job --objective turns").contains("config.json: trailing comma"));
+}

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use turnscope_core::pricing::Tokens;
-use turnscope_core::run::{Call, Run, Thread};
+use turnscope_core::run::{Call, Run, Setting, Thread};
 
 use super::{python_json, remainder, setting, sum};
 use crate::agents::ThreadLog;
@@ -78,6 +78,22 @@ pub fn read(source: &Source, detail: Detail) -> Result<Trajectory, Fault> {
     Ok(trajectory)
 }
 
+impl Part<'_> {
+    /// A step's call, which takes the agent's provider and model unless it names its own.
+    fn call(&self, id: String, agents: &Setting) -> Call {
+        let (own, (tokens, claimed_usd)) = (setting(self.model_name.text().as_deref()), total(self.metrics));
+        let (provider, model) =
+            (own.provider.clone().or(agents.provider.clone()), own.model.clone().or(agents.model.clone()));
+        let call =
+            Call::new(id, Setting { provider, model, ..Setting::default() }.into(), self.timestamp.time_ms(), tokens);
+        Call {
+            lump: self.llm_call_count.count().filter(|&calls| calls > 1).map(|calls| calls as u32),
+            claimed_usd,
+            ..call
+        }
+    }
+}
+
 impl Trajectory {
     fn add(&mut self, document: &Document, prefix: &str, detail: Detail) {
         let (agent, id) = (Part::of(document.agent), format!("{prefix}-{}", self.threads.len()));
@@ -85,38 +101,25 @@ impl Trajectory {
         let mut log = ThreadLog::new(&id, detail);
         let mut references = vec![document.continued_trajectory_ref];
         for (index, step) in document.steps.iter().enumerate().filter(|(_, step)| !step.is_copied_context.is_true()) {
-            let (at_ms, results) = (step.timestamp.time_ms(), Part::of(step.observation).results.list::<Part>());
+            let results = Part::of(step.observation).results.list::<Part>();
             references.extend(
                 results
                     .iter()
                     .flat_map(|result| result.subagent_trajectory_ref.list::<Part>())
                     .map(|subagent| subagent.trajectory_path),
             );
-            if step.source.word() != "agent" {
-                log.hear(tools::size(step.message), at_ms);
-            } else if step.metrics.is_present() && step.llm_call_count.count() != Some(0) {
-                let (mut own, (tokens, claimed_usd)) =
-                    ((*setting(step.model_name.text().as_deref())).clone(), total(step.metrics));
-                (own.provider, own.model) =
-                    (own.provider.or(agent_setting.provider.clone()), own.model.or(agent_setting.model.clone()));
-                let lump = step.llm_call_count.count().filter(|&calls| calls > 1).map(|calls| calls as u32);
-                let position = log.add(Call {
-                    lump,
-                    claimed_usd,
-                    ..Call::new(format!("{id}-{index}"), own.into(), at_ms, tokens)
-                });
+            if step.metrics.is_present() && step.llm_call_count.count() != Some(0) {
+                let position = log.add(step.call(format!("{id}-{index}"), &agent_setting));
                 let key = |call_id: Loose| hash(call_id.0) ^ index as u64;
                 for call in step.tool_calls.list::<Part>() {
-                    log.choose(
-                        position,
-                        key(call.tool_call_id),
-                        tools::tool_use(&tools::name(call.function_name), call.arguments),
-                        None,
-                    );
+                    let tool = tools::tool_use(&tools::name(call.function_name), call.arguments);
+                    log.choose(position, key(call.tool_call_id), tool, None);
                 }
-                results.iter().for_each(|result| {
-                    log.answer(key(result.source_call_id), Measured::of(result.content).result(false), None)
-                });
+                for result in results {
+                    log.answer(key(result.source_call_id), Measured::of(result.content).result(false), None);
+                }
+            } else if step.source.word() != "agent" {
+                log.hear(tools::size(step.message), step.timestamp.time_ms());
             }
         }
         self.refers_to.extend(

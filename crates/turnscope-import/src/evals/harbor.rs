@@ -97,15 +97,24 @@ fn read(sources: &[Source], job: &Job) -> (Vec<Evaluation>, Vec<Run>) {
             trial.trial = attempts.entry(trial.task.clone()).and_modify(|count| *count += 1).or_insert(1).to_string()
         });
         let name = format!("{} {configuration}", folder.file_name().unwrap_or_default().display());
-        Evaluation { name, planned: planned(&folder, attempts.into_keys()), trials, unattributed: None }
+        Evaluation { name, planned: planned(&folder, attempts.into_keys(), job), trials, unattributed: None }
     });
     (evaluations.collect(), loose_runs(by_attempt.remove(&None).unwrap_or_default()))
 }
 
 /// Each task's attempts by the job's `config.json`, so that one that left no result stays in view.
-fn planned(job: &Path, tasks: impl Iterator<Item = String>) -> Planned {
-    let config = Source::file(job.join("config.json")).read().map(python_json).unwrap_or_default();
-    Planned { tasks: tasks.sorted().collect(), trials: Record::of(Loose(&config)).n_attempts.count().unwrap_or(0) }
+fn planned(folder: &Path, tasks: impl Iterator<Item = String>, job: &Job) -> Planned {
+    let source = Source::file(folder.join("config.json"));
+    let config = source.read().map_or("{}".into(), python_json);
+    let config: Record = serde_json::from_str(&config).unwrap_or_else(|error| {
+        job.remark(
+            DiagnosticKind::Note,
+            &source,
+            Fault::new(format!("{error}, so a trial without a result cannot be seen")),
+        );
+        Record::default()
+    });
+    Planned { tasks: tasks.sorted().collect(), trials: config.n_attempts.count().unwrap_or(0) }
 }
 
 /// A file that another refers to is part of that one's run.
