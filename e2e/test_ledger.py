@@ -205,6 +205,16 @@ def test_a_stopped_shard_is_an_error_and_never_a_smaller_total(nodes, generated_
     assert figures("--ledger", ledger) == figures(generated_logs)
 
 
+def test_any_node_answers_for_a_ledger_that_one_of_them_made(nodes, tmp_path):
+    ledger, log = clustered(nodes), tmp_path / "s.jsonl"
+    # This is how ON CLUSTER leaves the other nodes.
+    database = ledger.rsplit("/", 1)[1].split("?")[0]
+    assert fetch(nodes[1].origin, "/", f"TRUNCATE TABLE {database}.turnscope_format")[0] == 200
+    log.write_text(claude_call(1))
+    sync(ledger, log)
+    assert figures("--ledger", ledger.replace(nodes[0].origin, nodes[1].origin)) == figures(log)
+
+
 def test_passwords_come_from_the_environment_and_are_never_printed(nodes):
     ledger = nodes[0].origin.replace("//", "//team@") + "/private"
     sync(ledger, "--init", env={"TURNSCOPE_LEDGER_PASSWORD": "hunter2"})

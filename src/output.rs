@@ -29,6 +29,29 @@ pub struct Output {
     pub output: Option<PathBuf>,
 }
 
+/// For a command whose result is JSON for another command.
+#[derive(Args)]
+pub struct JsonOutput {
+    /// Write the JSON here instead of printing it
+    #[arg(long = "output", short = 'o', value_name = "FILE")]
+    pub path: Option<PathBuf>,
+    /// Accepted as it is by the commands that have other forms
+    #[arg(long, hide = true)]
+    json: bool,
+}
+
+impl JsonOutput {
+    pub fn protect<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+        files::protect(self.path.as_deref(), inputs)
+    }
+
+    /// Returns the file, if it went to one that a next command can read.
+    pub fn deliver(&self, value: &impl Serialize) -> Result<Option<&Path>> {
+        deliver_bytes(self.path.as_deref(), &files::pretty(value))?;
+        Ok(self.path.as_deref().filter(|path| path.is_file() && !is_standard_output(path)))
+    }
+}
+
 /// A name without an extension, such as a pipe's, gets JSON.
 fn writable(path: PathBuf) -> Result<PathBuf, &'static str> {
     let known = ["json", "md", "markdown", "csv", "html", "htm", "txt", "folded"];
@@ -102,11 +125,7 @@ fn width(size: Option<(Width, Height)>) -> Option<usize> {
     stated.or(size.map(|(width, _)| usize::from(width.0))).map(|width| width.max(20))
 }
 
-/// JSON that is itself the result, to a file or else to standard output.
-pub fn deliver(path: Option<&Path>, value: &impl Serialize) -> Result<()> {
-    deliver_bytes(path, &files::pretty(value))
-}
-
+/// To a file, or else to standard output.
 pub fn deliver_bytes(path: Option<&Path>, bytes: &[u8]) -> Result<()> {
     path.filter(|path| !is_standard_output(path)).map_or_else(|| print(bytes), |path| files::write(path, bytes))
 }

@@ -9,7 +9,7 @@ use turnscope_core::run::Assumptions;
 
 use super::word;
 use crate::files;
-use crate::output::{self, quoted, tell};
+use crate::output::{JsonOutput, quoted, tell};
 
 /// Make one measurement record from a report and your evaluator's outcome
 #[derive(Args)]
@@ -36,12 +36,8 @@ pub struct Measure {
     /// Vouch that this cost compares with others of the same id, although their rate catalogs differ
     #[arg(long, value_name = "ID")]
     assumptions_id: Option<Id>,
-    /// Write the record here instead of printing it
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// JSON is the only form; accepted so that every command takes it
-    #[arg(long, hide = true)]
-    json: bool,
+    #[command(flatten)]
+    output: JsonOutput,
 }
 
 /// The parts of a report that a measurement takes.
@@ -56,7 +52,7 @@ struct Measurable {
 
 impl Measure {
     pub fn run(self) -> Result<()> {
-        files::protect(self.output.as_deref(), [&self.report])?;
+        self.output.protect([&self.report])?;
         let source = files::open(&self.report)?;
         let not_a_report =
             || format!("{} is no report; make one with `turnscope account INPUT --output report.json`", source.name());
@@ -83,8 +79,7 @@ impl Measure {
             scope_id: Id::fit(&assumptions.mark(scope)),
             metrics,
         };
-        output::deliver(self.output.as_deref(), &measurement)?;
-        if let Some(path) = self.output.filter(|path| path.is_file()) {
+        if let Some(path) = self.output.deliver(&measurement)? {
             let (lack, objective) = match measurement.metrics.cost {
                 Some(_) => ("", "cost"),
                 None => (" without a cost, since the report has no exact one", "input_tokens"),

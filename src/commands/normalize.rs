@@ -9,13 +9,13 @@ use turnscope_import::Detail;
 
 use crate::choose::{OneRun, require_single_calls};
 use crate::files;
-use crate::output::{self, listing, quoted, tell, tell_notes};
+use crate::output::{JsonOutput, listing, quoted, tell, tell_notes};
 use crate::pricing::Pricing;
 
 /// Turn one run into a request that holds usage and identity, and no prompts
 #[derive(Args)]
 #[command(
-    after_help = "Example:\n  turnscope normalize baseline.otlp.json --format genai --output baseline-trace.json"
+    after_help = "Example:\n  turnscope normalize baseline.otlp.json --format genai --output baseline-trace.json\n\nWhat the request cannot hold goes to FILE.meta.json, beside --output."
 )]
 pub struct Normalize {
     /// An export, a log, a folder of them, or - for standard input
@@ -23,12 +23,8 @@ pub struct Normalize {
     /// The request to write
     #[arg(long, value_enum, default_value_t = Target::Trace)]
     to: Target,
-    /// Write the request here, and what it cannot hold to FILE.meta.json
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// JSON is the only form; accepted so that every command takes it
-    #[arg(long, hide = true)]
-    json: bool,
+    #[command(flatten)]
+    output: JsonOutput,
     #[command(flatten)]
     pricing: Pricing,
     #[command(flatten)]
@@ -45,7 +41,7 @@ enum Target {
 
 impl Normalize {
     pub fn run(self) -> Result<()> {
-        files::protect(self.output.as_deref(), [&self.input])?;
+        self.output.protect(self.pricing.rates.iter().chain([&self.input]))?;
         let source = files::open(&self.input)?;
         let (run, diagnostics) = self.one.import(&source)?;
         let (conflicts, others): (Vec<_>, Vec<_>) =
@@ -60,20 +56,18 @@ impl Normalize {
         tell_notes(&others);
 
         require_single_calls(&run)?;
-        let (options, rates, path) = (self.one.options(), self.pricing.load()?, self.output.as_deref());
-        let next = match self.to {
+        let (options, rates) = (self.one.options(), self.pricing.load()?);
+        let (saved, next) = match self.to {
             Target::Trace => {
                 let mut trace = normalize::to_trace(&run, options).with_context(|| source.name())?;
                 if rates.currency().is_some() {
                     trace.pricing = super::operate::three_rates(&trace, Some(&run), &rates);
                 }
-                output::deliver(path, &trace).map(|()| "analyze")?
+                (self.output.deliver(&trace)?, "analyze")
             }
-            Target::Events => {
-                output::deliver(path, &normalize::to_events(&run, options, &rates)?).map(|()| "account")?
-            }
+            Target::Events => (self.output.deliver(&normalize::to_events(&run, options, &rates)?)?, "account"),
         };
-        if let Some(path) = path.filter(|path| path.is_file()) {
+        if let Some(path) = saved {
             let selection = self.one.reading.options(Detail::Full).selection;
             files::write(
                 &path.with_added_extension("meta.json"),

@@ -37,6 +37,7 @@ pub struct Record {
 
 impl Record {
     pub fn run(self) -> Result<ExitCode> {
+        files::protect(self.output.as_deref(), &self.pricing.rates)?;
         let rates = self.pricing.load()?;
         let now = TimeZone::system().to_datetime(jiff::Timestamp::now());
         let path = self

@@ -45,7 +45,7 @@ pub struct Judging {
     #[command(flatten)]
     check: Check,
     #[command(flatten)]
-    output: Output,
+    pub output: Output,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]

@@ -65,26 +65,37 @@ impl Server {
     }
 
     pub(crate) fn open(self, access: Access) -> Result<Self> {
-        let database = &self.database;
-        let (mut tables, mut format) = (Vec::new(), 0);
-        let store: &dyn Store = &self;
-        store.each_row(&format!("SELECT name FROM system.tables WHERE database = '{database}'"), |[name]| {
-            tables.extend(name.label().map(String::from))
-        })?;
-        if tables.iter().any(|name| name == "turnscope_format") {
-            store.each_row(&format!("SELECT max(version) FROM `{database}`.turnscope_format"), |[version]| {
-                format = version.number()
-            })?;
-        } else if TABLES.iter().any(|table| tables.iter().any(|name| name == table.name)) {
-            return Err(Error::Server("it has another program's tables; name another database".into()));
-        }
-        match format {
+        match self.format()? {
             FORMAT => {}
             0 if access == Access::Read => return Err(Error::Missing),
             0 => self.create()?,
             newer => return Err(Error::Newer(newer)),
         }
         Ok(self)
+    }
+
+    /// 0 if the ledger is not yet whole.
+    fn format(&self) -> Result<i64> {
+        let (store, database, mut names): (&dyn Store, _, _) = (self, &self.database, Vec::new());
+        let sql = format!("SELECT name FROM system.tables WHERE database = '{database}'");
+        store.each_row(&sql, |[name]| names.extend(name.label().map(String::from)))?;
+        let has = |wanted: &str| names.iter().any(|name| name == wanted);
+        if !has("turnscope_format") {
+            let foreign = || Error::Server("it has another program's tables; name another database".into());
+            return if TABLES.iter().any(|table| has(table.name)) { Err(foreign()) } else { Ok(0) };
+        }
+        let version_in = |table: String| -> Result<i64> {
+            let mut version = 0;
+            store.each_row(&format!("SELECT max(version) FROM {table}"), |[found]| version = found.number())?;
+            Ok(version)
+        };
+        match (version_in(format!("`{database}`.turnscope_format"))?, &self.cluster) {
+            // ON CLUSTER gives every node the tables, but only the one that was asked has the version.
+            (0, Some(cluster)) if TABLES.iter().all(|table| has(table.name)) => {
+                version_in(format!("cluster('{cluster}', '{database}', 'turnscope_format')")).or(Ok(0))
+            }
+            (version, _) => Ok(version),
+        }
     }
 
     /// The version is written last, so a creation that was cut off is taken up again.

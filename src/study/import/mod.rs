@@ -15,9 +15,8 @@ use turnscope_core::study::{Manifest, Record, Status, StudyRequest, Task};
 
 use super::init::configuration;
 use crate::commands::word;
-use crate::files;
 use crate::input::{Assuming, open_all};
-use crate::output::{self, listing, quoted, tell};
+use crate::output::{JsonOutput, listing, quoted, tell};
 use crate::pricing::Pricing;
 
 const DERIVED: &str = "This manifest was derived from the results afterwards; it was not declared before they ran.";
@@ -50,9 +49,8 @@ pub struct Import {
     /// The lowest score that passes, where scores are not just 0 and 1
     #[arg(long, value_name = "SCORE")]
     threshold: Option<f64>,
-    /// Write the study here instead of printing it
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[command(flatten)]
+    output: JsonOutput,
     /// A table's columns for arm, task, trial, outcome, status, cost, input_tokens, output_tokens, turns and duration_ms. + adds columns
     #[arg(long, value_name = "MEANING=TITLE", value_delimiter = ',', help_heading = "Tables")]
     columns: Vec<String>,
@@ -108,7 +106,7 @@ fn choose(flag: &str, wanted: Option<&str>, names: &[&str]) -> Result<usize> {
 
 impl Import {
     pub fn run(self) -> Result<()> {
-        files::protect(self.output.as_deref(), &self.inputs)?;
+        self.output.protect(self.inputs.iter().chain(&self.pricing.rates))?;
         let sources = open_all(&self.inputs)?;
         let results = if sources.iter().all(table::is_table) {
             table::read(&self, &sources)?
@@ -122,8 +120,7 @@ impl Import {
                 if self.objective == Objective::Cost { "; a harness's tokens can be priced with --rates" } else { "" };
             tell(&format!("note: the {} is unknown for {}{remedy}", self.objective, counted(unmeasured, "trial")));
         }
-        output::deliver(self.output.as_deref(), &request)?;
-        if let Some(path) = self.output.filter(|path| path.is_file()) {
+        if let Some(path) = self.output.deliver(&request)? {
             tell(&format!(
                 "Wrote {} of trials. Next: turnscope study compare {}",
                 counted(request.manifest.expected_pairs(), "pair"),

@@ -45,6 +45,7 @@ pub struct Run {
 
 impl Run {
     pub fn run(mut self) -> Result<ExitCode> {
+        self.judging.output.protect([&self.plan])?;
         let plan = Plan::read(&self.plan)?;
         self.judging.max_pass_drop_pct = self.judging.max_pass_drop_pct.or(plan.max_pass_drop_pct.clone());
         self.judging.unit = self.judging.unit.or(plan.unit);
