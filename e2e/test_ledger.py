@@ -259,10 +259,15 @@ def test_a_newer_format_is_refused_untouched(nodes, generated_logs, tmp_path):
 
 @needs_shared
 @pytest.mark.parametrize("agent", ["claude-code", "codex", "gemini-cli"])
-def test_a_session_counts_once_from_its_log_and_its_telemetry(new_ledger, agent):
-    for sources in itertools.permutations(SHARED / f"samples/agents/{agent}{kind}" for kind in ("", "-otlp")):
+def test_a_call_counts_once_from_an_agents_log_events_and_spans(new_ledger, agent):
+    log, export = (SHARED / f"samples/agents/{agent}{kind}" for kind in ("", "-otlp"))
+    sources = [log, *export.glob("[lt]*.jsonl")]
+    truth = json.loads((export / "truth.json").read_text())
+    direct = figures(*sources)[0]
+    for totals in (direct, figures(export)[0]):
+        assert totals["usage"]["input_tokens"]["known"] == truth["input_tokens"]
+    for order in itertools.permutations(sources):
         ledger = new_ledger()
-        for source in sources:
+        for source in order:
             sync(ledger, source)
-        assert figures("--by", "run", "--ledger", ledger) == figures("--by", "run", *sources)
-        assert "only the one with more calls" in turnscope("usage", "--ledger", ledger).stdout
+        assert figures("--ledger", ledger)[0] == direct, order

@@ -7,7 +7,7 @@ use turnscope_core::rates::Rates;
 use turnscope_core::report::{self, RunReport};
 use turnscope_core::run::{Diagnostic, Run};
 use turnscope_core::{counted, normalize};
-use turnscope_import::{Detail, FORMATS, Source};
+use turnscope_import::{Detail, Format, Source};
 
 use crate::input::{Reading, choices};
 use crate::output::{listing, quoted};
@@ -44,7 +44,7 @@ impl Choice {
             run = import.in_full(&run, &reading.options(detail))?;
         }
         if self.redact {
-            report::redact(&mut run, &mut diagnostics, &FORMATS.iter().map(|format| format.name).collect_vec());
+            report::redact(&mut run, &mut diagnostics, &Format::names().collect_vec());
         }
         Ok((report::report(&run, rates, reading.assuming.assumptions(), diagnostics)?, if self.all { 1 } else { runs }))
     }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 use turnscope_core::request::{self, Limits};
-use turnscope_import::Source;
+use turnscope_import::{EVENTS, Source, TRACE};
 
 pub fn open(path: &Path) -> Result<Source> {
     Source::new(path).with_context(|| format!("cannot read {}", path.display()))
@@ -34,12 +34,15 @@ pub fn pretty(value: &impl Serialize) -> Vec<u8> {
     json
 }
 
-/// Refuses to write over a file that the command reads.
-pub fn protect<'a>(output: Option<&Path>, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+/// Refuses to write over a file that the command reads: one of `inputs`, or a log in one of those folders.
+pub fn protect(output: Option<&Path>, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
     let Some(output) = output.and_then(|path| path.canonicalize().ok()).filter(|path| path.is_file()) else {
         return Ok(());
     };
-    let is_input = inputs.into_iter().any(|input| input.canonicalize().is_ok_and(|input| input == output));
+    // A request beside logs is not read, and is most likely this command's earlier output.
+    let is_log = || Source::file(output.clone()).format().is_some_and(|format| ![&TRACE, &EVENTS].contains(&format));
+    let mut inputs = inputs.into_iter().filter_map(|input| input.as_ref().canonicalize().ok());
+    let is_input = inputs.any(|input| input == output || (output.starts_with(input) && is_log()));
     ensure!(!is_input, "{} is an input; give --output another name", output.display());
     Ok(())
 }

@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use itertools::Itertools;
 use serde::Deserialize;
 use turnscope_core::run::Assumptions;
-use turnscope_import::{Convention, Detail, FORMATS, Format, Import, Options, Selection, Source};
+use turnscope_import::{Convention, Detail, Format, Import, Options, Selection, Source, usual_places};
 
 use crate::files;
 use crate::output::{listing, quoted};
@@ -18,7 +18,7 @@ use crate::progress::with_progress;
 #[command(next_help_heading = "Reading")]
 pub struct Reading {
     /// Read the input as this format. genai and openinference also choose among an OTLP export's spans
-    #[arg(long, value_parser = PossibleValuesParser::new(["genai", "openinference", "atif"].into_iter().chain(FORMATS.iter().map(|format| format.name))))]
+    #[arg(long, value_parser = PossibleValuesParser::new(["genai", "openinference"].into_iter().chain(Format::names())))]
     pub format: Option<String>,
     /// Only this trace of an OTLP export
     #[arg(long, value_name = "ID")]
@@ -71,7 +71,6 @@ impl Reading {
         let (format, convention) = match self.format.as_deref() {
             Some("genai") => (Some("otlp"), Some(Convention::GenAi)),
             Some("openinference") => (Some("otlp"), Some(Convention::OpenInference)),
-            Some("atif") => (Some("harbor"), None),
             other => (other, None),
         };
         Options {
@@ -118,7 +117,7 @@ pub fn no_logs(sources: &[Source]) -> anyhow::Error {
 /// The inputs, or without any, the places where the coding agents keep their logs.
 pub fn open_all(paths: &[PathBuf]) -> Result<Vec<Source>> {
     if paths.is_empty() {
-        return Ok(turnscope_import::usual_places().into_iter().map(Source::file).collect());
+        return Ok(usual_places().into_iter().map(Source::file).collect());
     }
     paths.iter().map(|path| files::open(path)).collect()
 }

@@ -41,7 +41,7 @@ pub struct JsonOutput {
 }
 
 impl JsonOutput {
-    pub fn protect<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    pub fn protect(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
         files::protect(self.path.as_deref(), inputs)
     }
 
@@ -60,7 +60,7 @@ fn writable(path: PathBuf) -> Result<PathBuf, &'static str> {
 }
 
 impl Output {
-    pub fn protect<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    pub fn protect(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
         files::protect(self.output.as_deref(), inputs)
     }
 

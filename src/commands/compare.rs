@@ -55,7 +55,9 @@ impl Budget {
 
 impl Compare {
     pub fn run(self) -> Result<ExitCode> {
-        self.output.protect(self.candidate.iter().chain([&self.baseline]))?;
+        for side in self.candidate.iter().chain([&self.baseline]) {
+            self.output.protect(files_of(side)?)?;
+        }
         let mut request = match self.candidate.as_ref().zip(self.budget.objective) {
             Some((candidate, objective)) => CompareRequest {
                 version: Version,
@@ -74,9 +76,12 @@ impl Compare {
     }
 }
 
+fn files_of(path: &Path) -> Result<Vec<PathBuf>> {
+    if path.is_dir() { files::json_in(path) } else { Ok(vec![path.into()]) }
+}
+
 fn side(path: &Path) -> Result<List<Measurement, 1, 1000>> {
-    let paths = if path.is_dir() { files::json_in(path)? } else { vec![path.into()] };
-    let records: Vec<_> = paths.iter().map(|path| records(path)).flatten_ok().try_collect()?;
+    let records: Vec<_> = files_of(path)?.iter().map(|path| records(path)).flatten_ok().try_collect()?;
     ensure!(!records.is_empty(), "{} holds no measurement; `turnscope measure` makes one", path.display());
     Ok(List(records))
 }

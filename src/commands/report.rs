@@ -6,7 +6,7 @@ use turnscope_core::accounting::AccountingRequest;
 use turnscope_core::analyze::AnalyzeRequest;
 use turnscope_core::counted;
 use turnscope_core::rates::{self, Rates};
-use turnscope_import::{EVENTS, Source, TRACE};
+use turnscope_import::{EVENTS, Source, TRACE, usual_places};
 use turnscope_render::Render;
 
 use crate::choose::Choice;
@@ -58,7 +58,7 @@ fn own_rates(source: &Source) -> Result<Option<rates::Source>> {
 
 impl Report {
     pub fn run(self) -> Result<()> {
-        self.output.protect(self.inputs.iter().chain(&self.pricing.rates))?;
+        self.output.protect(self.inputs.iter().chain(&self.pricing.rates).chain(&usual_places()))?;
         let sources = open_all(&self.inputs)?;
         let own = if let ([only], []) = (&sources[..], &self.pricing.rates[..]) { own_rates(only)? } else { None };
         let rates = own.map_or_else(|| self.pricing.load(), |own| Ok(Rates::new(vec![own])?))?;

@@ -5,7 +5,7 @@ use clap::Args;
 use clap::builder::PossibleValuesParser;
 use turnscope_core::counted;
 use turnscope_core::request::Id;
-use turnscope_import::{FORMATS, Format, Options};
+use turnscope_import::{Format, Options};
 use turnscope_ledger::Access;
 
 use crate::input::{no_logs, open_all};
@@ -29,7 +29,7 @@ pub struct Sync {
     #[arg(long, value_name = "NAME")]
     user: Option<Id>,
     /// Read the input as this format
-    #[arg(long, value_parser = PossibleValuesParser::new(FORMATS.iter().map(|format| format.name)))]
+    #[arg(long, value_parser = PossibleValuesParser::new(Format::names()))]
     format: Option<String>,
     /// Only create the ledger's tables
     #[arg(long, conflicts_with = "inputs")]
@@ -67,7 +67,7 @@ impl Sync {
             .context(name.clone())?;
         tell_notes(&import.diagnostics);
         let (calls, files) = (
-            counted(import.runs.iter().flat_map(|run| run.calls()).count(), "call"),
+            counted(import.runs.iter().flat_map(|run| run.calls()).map(|call| call.count()).sum::<u64>(), "call"),
             counted(import.files(), "new or changed file"),
         );
         let given = self.ledger.map(|ledger| format!(" {}", quoted(ledger))).unwrap_or_default();

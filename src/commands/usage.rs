@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use itertools::Itertools;
 use turnscope_core::usage::Key;
+use turnscope_import::usual_places;
 use turnscope_render::{Render, pages};
 
 use super::word;
@@ -39,7 +40,7 @@ impl Usage {
         let query = self.period.query(&self.by, self.reading.assuming.assumptions())?;
         let (rates, calls) = (self.pricing.load()?, Calls::open(&self.inputs, &self.ledger, self.reading)?);
         let ledger = if let Calls::Ledger(location) = &calls { Some(PathBuf::from(location)) } else { None };
-        self.output.protect(self.inputs.iter().chain(&self.pricing.rates).chain(&ledger))?;
+        self.output.protect(self.inputs.iter().chain(&self.pricing.rates).chain(&ledger).chain(&usual_places()))?;
         let (overview, report) = match self.output.wants_page() {
             true => calls.overview(&query, &rates).map(|(overview, report)| (Some(overview), report))?,
             false => (None, calls.usage(&query, &rates)?),

@@ -82,7 +82,7 @@ impl Judging {
 
 impl Compare {
     pub fn run(self) -> Result<ExitCode> {
-        self.judging.output.protect([&self.study, &self.study.join("manifest.json")])?;
+        self.judging.output.protect(Folder::files(&self.study).iter().chain([&self.study]))?;
         let parameters = self.judging.parameters()?;
         let mut request: StudyRequest = if self.study.is_dir() {
             Folder::open(&self.study)?.request()?

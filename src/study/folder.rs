@@ -89,6 +89,11 @@ impl Folder {
         Ok(Self { path: path.into(), declaration })
     }
 
+    /// The manifest and the records of the study at `path`, if there is one.
+    pub fn files(path: &Path) -> Vec<PathBuf> {
+        files::json_in(&path.join(RECORDS)).into_iter().flatten().chain([path.join(MANIFEST)]).collect()
+    }
+
     /// A hash, since ids may hold anything and file systems differ in what they take.
     pub fn trial_name(config: &Id, task: &Id, trial: &Id) -> String {
         Fingerprint::of(format!("{config}\n{task}\n{trial}")).digits()[..32].into()

@@ -173,3 +173,45 @@ fn a_harbor_job_loses_no_step_and_names_a_broken_plan() {
     assert_eq!(home.json("usage job")["totals"]["usage"]["input_tokens"]["total"], 90);
     assert!(home.run("study import job job --objective turns").contains("config.json: trailing comma"));
 }
+
+#[test]
+fn a_copied_harbor_job_counts_once() {
+    let home = Home::new();
+    let step = json!({"source": "agent", "metrics": {"prompt_tokens": 90, "completion_tokens": 9}});
+    let trajectory = json!({"schema_version": "1", "agent": {}, "steps": [step]}).to_string();
+    for trial in ["jobs/one/t", "jobs/two/t"] {
+        let result = json!({"task_name": "a", "trial_name": "t", "agent_result": {"n_input_tokens": 100}});
+        home.write(&format!("{trial}/result.json"), result.to_string());
+        home.write(&format!("{trial}/agent/trajectory.json"), &trajectory);
+    }
+    home.write("jobs/loose.json", &trajectory);
+    assert!(home.run("usage jobs").starts_with("At least 1 model call: input 100 tokens"));
+}
+
+#[test]
+fn a_table_that_could_be_misread_is_refused() {
+    let (home, import) = (Home::new(), "study import t.csv --objective cost --currency USD --baseline a --candidate b");
+    for (titles, first, second, cause) in [
+        ("cost", "$1.20", "€0.90", "line 3: this cost is in €"),
+        ("cost", "1.20 CHF", "0.90 CHF", "line 2: this cost is in CHF"),
+        ("cost", "$1.20", "¥90", "line 3: this cost is in ¥"),
+        ("cost,cost", "1.2,1", "0.9,4", "several columns are titled `cost`"),
+        ("cost,input_tokens", "1,12K", "1,900", "`12K` is not a whole number"),
+    ] {
+        home.write("t.csv", format!("arm,task,{titles}\na,x,{first}\nb,x,{second}\n"));
+        assert!(home.exits(2, import).contains(cause), "{cause}");
+    }
+    home.write("t.csv", "arm,task,cost\na,x,$1.20\nb,x,0.90 USD\n");
+    assert!(home.run(import).contains("0.9"));
+}
+
+#[test]
+fn an_output_replaces_no_input_that_was_found_in_a_folder() {
+    let (home, log) = (Home::new(), Log::new().call(0, 10, None).text.clone());
+    for (command, name) in [("report logs", "logs/s.json"), ("usage", ".claude/projects/s.json")] {
+        home.write(name, &log);
+        assert!(home.exits(2, &format!("{command} --output {name}")).contains("is an input"));
+        assert_eq!(home.read(name), log);
+    }
+    (0..2).for_each(|_| drop(home.run("normalize logs --output logs/trace.json")));
+}

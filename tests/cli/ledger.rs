@@ -1,5 +1,8 @@
 //! What `sync` keeps when files come one at a time.
 
+use std::ops::RangeInclusive;
+
+use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::{Home, Log};
@@ -9,29 +12,46 @@ fn figures(home: &Home, source: &str) -> (Value, Value) {
     (usage["totals"].take(), usage["groups"].take())
 }
 
-/// The log events of session `s`.
-fn telemetry(calls: usize) -> String {
-    let event = |number: usize| {
-        let attributes = [("session.id", "s"), ("request_id", &format!("msg_{number}")), ("input_tokens", "7")];
-        let attributes = attributes.map(|(key, value)| json!({"key": key, "value": {"stringValue": value}}));
-        json!({"eventName": "claude_code.api_request", "attributes": attributes})
+/// The events or spans of some calls of a [`Log`] in which call `n` has `100 * n` tokens of input.
+fn telemetry(as_spans: bool, calls: RangeInclusive<u64>) -> String {
+    let record = |number: u64| {
+        let (input, at) = ((100 * number).to_string(), format!("{}000000000", 1_788_000_000 + number));
+        let names = match as_spans {
+            true => ["gen_ai.conversation.id", "gen_ai.usage.input_tokens", "gen_ai.usage.output_tokens"],
+            false => ["session.id", "input_tokens", "output_tokens"],
+        };
+        let values = [if as_spans { "other" } else { "s" }, &input, "100"];
+        let attribute = |(key, value)| json!({"key": key, "value": {"stringValue": value}});
+        let attributes: Value = names.into_iter().zip(values).map(attribute).collect();
+        json!({"eventName": "claude_code.api_request", "spanId": at, "timeUnixNano": at, "attributes": attributes})
     };
-    json!({"resourceLogs": [{"scopeLogs": [{"logRecords": (1..=calls).map(event).collect::<Value>()}]}]}).to_string()
+    let records: Value = calls.map(record).collect();
+    let resource = json!({"attributes": [{"key": "service.name", "value": {"stringValue": "claude-code"}}]});
+    match as_spans {
+        true => json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": records}]}]}).to_string(),
+        false => json!({"resourceLogs": [{"scopeLogs": [{"logRecords": records}]}]}).to_string(),
+    }
 }
 
 #[test]
-fn the_fuller_of_a_log_and_its_telemetry_counts_whichever_grew_last() {
+fn a_log_its_events_and_its_spans_give_each_call_once_in_any_order() {
     let (home, mut log) = (Home::new(), Log::new());
-    for (logged, told, counted_input) in [(1, 2, 14), (2, 2, 200), (2, 3, 21), (4, 3, 400)] {
-        while log.calls < logged {
-            log.call(0, 100, None);
+    for number in 1..=3 {
+        log.call(0, 100 * number, None);
+    }
+    home.write("all/log", &log.text);
+    home.write("all/events", telemetry(false, 2..=5));
+    home.write("all/spans", telemetry(true, 3..=6));
+    let direct = figures(&home, "all");
+    assert_eq!((&direct.0["model_calls"], &direct.0["usage"]["input_tokens"]["total"]), (&json!(6), &json!(2100)));
+    assert_eq!(home.json("report all --run s")["accounting"]["usage"]["input_tokens"]["total"], 1500);
+    for (number, order) in ["log", "events", "spans"].into_iter().permutations(3).enumerate() {
+        for name in order.iter().chain(&order) {
+            // Written again, the file is read again.
+            home.write(&format!("all/{name}"), home.read(&format!("all/{name}")));
+            home.run(&format!("sync all/{name} --ledger {number}.db"));
         }
-        home.write("logs/s.jsonl", &log.text);
-        home.write("logs/export.json", telemetry(told));
-        home.run("sync logs --ledger l.db");
-        let (totals, groups) = figures(&home, "--ledger l.db");
-        assert_eq!(totals["usage"]["input_tokens"]["total"], counted_input);
-        assert_eq!((totals, groups), figures(&home, "logs"));
+        assert_eq!(figures(&home, &format!("--ledger {number}.db")), direct, "{order:?}");
     }
 }
 

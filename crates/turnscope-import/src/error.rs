@@ -5,6 +5,7 @@ use std::io;
 
 use itertools::Itertools;
 
+use crate::read::glimpse::Glimpse;
 use crate::{FORMATS, Source};
 
 /// Why a file, or one line of it, could not be read.
@@ -59,6 +60,9 @@ impl Error {
             _ if content.trim_ascii().is_empty() => "it is empty".into(),
             _ if content.get(1) == Some(&0) && content.get(3) == Some(&0) => {
                 "it looks like UTF-16 with no byte order mark; save it as UTF-8".into()
+            }
+            _ if Glimpse::of(&content).has_any(&["resourceMetrics", "resource_metrics"]) => {
+                "it holds OTLP metrics, which don't tell calls apart; export traces or logs".into()
             }
             Some(error) => format!("not valid JSON: {error}"),
             None => format!(

@@ -40,7 +40,13 @@ impl Format {
         evaluate: None,
     };
 
+    /// Harbor's importer also goes by the name of its trajectories' format.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        FORMATS.iter().map(|format| format.name).chain(["atif"])
+    }
+
     pub fn named(name: &str) -> Option<&'static Self> {
+        let name = if name == "atif" { "harbor" } else { name };
         FORMATS.iter().find(|format| format.name == name)
     }
 

@@ -4,11 +4,10 @@ use std::sync::atomic::Ordering;
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
-use turnscope_core::run::{Diagnostic, DiagnosticKind, Name, Run};
-use turnscope_core::twins::{self, Session};
+use turnscope_core::run::{Diagnostic, Name, Run, Thread};
 
 use crate::discover::Log;
-use crate::{Choice, Detail, Error, FORMATS, Fault, Job, Options, Source};
+use crate::{Choice, Detail, Error, FORMATS, Fault, Job, Options, Source, telemetry};
 
 #[derive(Default)]
 pub struct Import {
@@ -31,7 +30,7 @@ pub fn read(logs: Vec<Log>, job: &Job) -> Result<Import, Error> {
             runs.append(&mut (format.import)(&sources, job));
         }
     }
-    drop_twins(&mut runs, job);
+    let mut runs = telemetry::join(runs, job);
     refuse_overflow(&runs, &logs)?;
     let mut notes = job.take_notes();
     let lost = notes.lost.iter().map(|(source, _)| source.key()).collect();
@@ -52,24 +51,6 @@ pub fn read(logs: Vec<Log>, job: &Job) -> Result<Import, Error> {
     }
     let diagnostics = notes.diagnostics.into_iter().chain(job.take_notes().diagnostics).sorted().dedup().collect();
     Ok(Import { runs, diagnostics, choices: notes.choices, logs, origins: notes.origins, lost })
-}
-
-fn drop_twins(runs: &mut Vec<Run>, job: &Job) {
-    if !runs.iter().any(|run| run.is_telemetry) {
-        return;
-    }
-    let sessions = runs.iter().map(|run| Session {
-        id: &run.id,
-        is_telemetry: run.is_telemetry,
-        threads: run.threads.iter().map(|thread| &thread.id).collect(),
-        calls: run.calls().map(|call| call.count()).sum(),
-    });
-    let redundant = twins::redundant(&sessions.collect_vec());
-    if !redundant.is_empty() {
-        job.report(DiagnosticKind::Note, twins::NOTE.into());
-    }
-    let mut positions = 0..;
-    runs.retain(|_| positions.next().is_some_and(|position| !redundant.contains(&position)));
 }
 
 /// With this one check, no sum of these runs' counts can overflow anywhere.
@@ -99,6 +80,13 @@ impl Import {
         for thread in &mut full.threads {
             thread.calls.retain_mut(|call| made.get(&call.id).map(|counted| call.absorb(counted)).is_some());
         }
+        // Calls that only the telemetry has are in none of those files, and stay as they were read.
+        let found: HashSet<_> = full.calls().map(|call| call.id.clone()).collect();
+        full.threads.extend(run.threads.iter().map(|thread| Thread {
+            id: thread.id.clone(),
+            subagent: thread.subagent.clone(),
+            calls: thread.calls.iter().filter(|call| !found.contains(&call.id)).cloned().collect(),
+        }));
         full.threads.retain(|thread| !thread.calls.is_empty());
         Ok(Run { refusals: run.refusals.clone(), damage: run.damage.clone(), ..full })
     }

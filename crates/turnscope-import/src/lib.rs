@@ -17,6 +17,7 @@ mod otlp;
 mod provider;
 mod requests;
 mod roots;
+mod telemetry;
 mod tools;
 
 use std::path::PathBuf;

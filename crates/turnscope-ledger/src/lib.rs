@@ -7,6 +7,7 @@ mod clickhouse;
 mod read;
 mod schema;
 mod sqlite;
+mod twins;
 mod write;
 
 use std::path::Path;
@@ -24,7 +25,7 @@ pub enum Error {
     Newer(i64),
     #[error("there is no ledger there yet; `turnscope sync` makes one")]
     Missing,
-    #[error("it is some other program's database; name another file")]
+    #[error("it is some other file, and no ledger; name a new one, or one that `turnscope sync` made")]
     Foreign,
     #[error("{0}")]
     Server(String),

@@ -8,12 +8,12 @@ use jiff::civil::{Date, date};
 use turnscope_core::pricing::Tokens;
 use turnscope_core::rates::Rates;
 use turnscope_core::run::{Call, Damage, Diagnostic, Name, Run, Setting, Thread};
-use turnscope_core::twins::{self, Session};
 use turnscope_core::usage::{Key, Query, Summary, UsageReport};
 
-use crate::schema::{CALLS, GAPS, NO_TIME, Shape, Value, key, summed_columns};
+use crate::schema::{CALLS, GAPS, NO_TIME, Shape, Value, summed_columns};
 use crate::{Ledger, Result};
 
+const HOW_TO_MEND: &str = "`sync` named the files that it could not read. Mend each under the same name, and sync it again, to settle the totals";
 const DAY_MS: i64 = 86_400_000;
 /// The columns that keep rows apart, always or when a report is grouped by a key.
 const LABELS: [(&str, Option<Key>); 8] = [
@@ -30,41 +30,15 @@ const LABELS: [(&str, Option<Key>); 8] = [
 impl Ledger {
     pub fn usage(&self, query: &Query, rates: &Rates) -> Result<UsageReport> {
         let mut summary = Summary::new(query, rates);
-        let (mut damage, twins) = (self.damage()?, self.redundant_twins()?);
-        twins.iter().for_each(|run| drop(damage.remove(run)));
+        let damage = self.damage()?;
         damage.values().for_each(|damage| summary.add(&Run { damage: damage.clone(), ..Run::default() }));
-        let sql = sums(&self.0.latest(&CALLS), query, rates, damage.keys().copied(), &twins);
+        let sql = sums(&self.0.latest(&CALLS), query, rates, damage.keys().copied());
         self.0.each_row(&sql, |row| add(&mut summary, row, query, &damage))?;
-        let mut report = summary.finish(Vec::from_iter(twins.first().map(|_| Diagnostic::note(twins::NOTE))));
+        let mut report = summary.finish(Vec::from_iter((!damage.is_empty()).then(|| Diagnostic::note(HOW_TO_MEND))));
         report
             .limitations
             .push("A ledger holds the calls that were synced to it, and none that their producers left out.".into());
         Ok(report)
-    }
-
-    /// The keys of the runs whose calls another run has as well. See [`twins`].
-    fn redundant_twins(&self) -> Result<Vec<i64>> {
-        let (is_telemetry, mut has_telemetry) = (Shape::sql_has(Shape::TELEMETRY), false);
-        let sql = format!("SELECT shape FROM {} WHERE {is_telemetry} LIMIT 1", self.0.every_version(&CALLS));
-        self.0.each_row(&sql, |[_]| has_telemetry = true)?;
-        if !has_telemetry {
-            return Ok(Vec::new());
-        }
-        let (table, calls) =
-            (self.0.latest(&CALLS), format!("sum(model_calls * (1 - {}))", Shape::sql_has(Shape::REFUSED)));
-        let sql = format!(
-            "SELECT run_key, run, thread_key, max({is_telemetry}), {calls} FROM {table} GROUP BY run_key, run, thread_key"
-        );
-        let mut sessions = HashMap::default();
-        self.0.each_row(&sql, |[run_key, run, thread, is_telemetry, calls]| {
-            let (id, is_telemetry) = (key(run.label().unwrap_or_default()), is_telemetry.number() == 1);
-            let session =
-                sessions.entry(run_key.number()).or_insert(Session { id, is_telemetry, threads: Vec::new(), calls: 0 });
-            session.threads.push(thread.number());
-            session.calls += calls.number() as u64;
-        })?;
-        let (runs, sessions): (Vec<_>, Vec<_>) = sessions.into_iter().unzip();
-        Ok(twins::redundant(&sessions).into_iter().map(|position| runs[position]).collect())
     }
 
     /// By run. Several machines may have met the same damage, so the one that met most stands for all.
@@ -91,22 +65,14 @@ impl Ledger {
 }
 
 /// SQL that SQLite and every ClickHouse take. It holds numbers and column names, and never a user's text.
-fn sums(
-    table: &str,
-    query: &Query,
-    rates: &Rates,
-    damaged_runs: impl Iterator<Item = i64>,
-    left_out: &[i64],
-) -> String {
+fn sums(table: &str, query: &Query, rates: &Rates, damaged_runs: impl Iterator<Item = i64>) -> String {
     let start = |day: Date| query.zone.to_timestamp(day.into()).ok();
     let (first, end) = (query.since.and_then(start), query.until.and_then(|day| start(day.tomorrow().ok()?)));
     // Calls without a time are kept, so that the report can say that it left them out.
     let bounds = [(">=", first), ("<", end)]
         .into_iter()
         .filter_map(|(test, time)| Some(format!("at_ms {test} {}", time?.as_millisecond())));
-    let counted =
-        if left_out.is_empty() { "1".into() } else { format!("run_key NOT IN ({})", left_out.iter().format(", ")) };
-    let filter = bounds.map(|bound| format!("({bound} OR at_ms = {NO_TIME})")).chain([counted]).join(" AND ");
+    let filter = bounds.map(|bound| format!("({bound} OR at_ms = {NO_TIME})")).chain(["1".into()]).join(" AND ");
 
     // The zone's offset, as its first value and a step at each change.
     let from = first.or(start(date(2020, 1, 1))).unwrap_or(Timestamp::UNIX_EPOCH);
@@ -132,7 +98,7 @@ fn sums(
         format!("at_ms - at_ms % {DAY_MS} + (at_ms < 0) + 2 * ({})", rank(&format!("at_ms % {DAY_MS}"), &last_moments)),
         rank("input_tokens", &cuts.input_sizes.iter().map(|&size| size as i64).collect_vec()),
         // A lump's tier depends on its own size, so lumps are never added together.
-        format!("id * {}", Shape::sql_has(Shape::LUMP)),
+        format!("id * (shape % {} >= {})", 2 * Shape::LUMP, Shape::LUMP),
     ];
     let labels =
         LABELS.map(|(column, key)| if key.is_none_or(|key| query.keys.contains(&key)) { column } else { "''" });
@@ -160,13 +126,12 @@ fn add(summary: &mut Summary, row: [Value; 20], query: &Query, damage: &HashMap<
         [provider, model, service_tier, branch, id, agent, project, user].map(|label| label.label().map(Name::from));
     let (shape, at_ms, calls) =
         (Shape(shape.number()), Some(at_ms.number()).filter(|&at_ms| at_ms != NO_TIME), calls.number());
-    let setting = Setting { provider, model, service_tier, branch };
+    let setting = Setting { provider, model, service_tier, branch, ..Setting::default() };
     let mut run = Run { id: id.unwrap_or_default(), agent: agent.unwrap_or_default(), project, user, ..Run::default() };
     if shape.has(Shape::REFUSED) {
         return summary.add_refusals(&run, &setting, at_ms, calls as u64);
     }
-    let [input, output, read, write, reasoning, hour_write] =
-        std::array::from_fn(|field| (!shape.has(1 << field)).then(|| counts[field].number() as u64));
+    let [input, output, read, write, reasoning, hour_write] = shape.known(counts);
     let tokens = Tokens {
         provisional: shape.has(Shape::PROVISIONAL),
         ..Tokens::from_counts([input, output, read, write, reasoning])

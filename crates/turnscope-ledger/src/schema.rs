@@ -1,6 +1,7 @@
 //! The tables, and what a call's `shape` says.
 
 use turnscope_core::run::Call;
+use turnscope_core::twins::Witness;
 
 #[derive(Clone, Copy, serde::Serialize)]
 #[serde(untagged)]
@@ -92,11 +93,6 @@ pub fn summed_columns() -> &'static [&'static str] {
     &CALLS.numbers[6..14]
 }
 
-/// A number that stands for a name.
-pub fn key(name: &str) -> i64 {
-    xxhash_rust::xxh3::xxh3_64(name.as_bytes()) as i64
-}
-
 /// Stands for a time that is not known.
 pub const NO_TIME: i64 = -1;
 
@@ -113,8 +109,8 @@ impl Shape {
     pub const LUMP: i64 = 1 << 10;
     /// From here on, which parts are empty: a part of no tokens needs no rate.
     const EMPTY_PARTS: usize = 11;
-    /// The run was read from an agent's telemetry.
-    pub const TELEMETRY: i64 = 1 << 17;
+    /// From here on, the witness whose id the row bears.
+    pub const EVENTS: i64 = 1 << 17;
 
     pub fn counts(call: &Call) -> [Option<u64>; 6] {
         let [input, output, read, write, reasoning] = call.tokens.counts();
@@ -146,8 +142,20 @@ impl Shape {
         self.0 & flag != 0
     }
 
-    /// The same test as 0 or 1 in SQL. The two stores share no operator for bits.
-    pub fn sql_has(flag: i64) -> String {
-        format!("(shape % {} >= {flag})", 2 * flag)
+    /// The values of the first count columns, without those that stand for an unknown.
+    pub fn known<const N: usize>(self, counts: [Value; N]) -> [Option<u64>; N] {
+        std::array::from_fn(|field| (!self.has(1 << field)).then(|| counts[field].number() as u64))
+    }
+
+    pub fn witness(self) -> Witness {
+        match self.0 / Self::EVENTS {
+            0 => Witness::Log,
+            1 => Witness::Events,
+            _ => Witness::Spans,
+        }
+    }
+
+    pub fn seen_by(self, witness: Witness) -> Self {
+        Self(self.0 % Self::EVENTS + witness as i64 * Self::EVENTS)
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
 use crate::schema::{TABLES, Table, Value};
 use crate::{Access, Error, FORMAT, Result, Rows, Store};
@@ -29,7 +29,9 @@ pub fn open(path: &Path, access: Access) -> Result<Connection> {
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     database.busy_timeout(Duration::from_secs(120))?;
     let state = "SELECT * FROM pragma_application_id, pragma_user_version, (SELECT count(*) FROM sqlite_schema)";
-    match database.query_row(state, [], |row| <(i64, i64, i64)>::try_from(row))? {
+    let state = database.query_row(state, [], |row| <(i64, i64, i64)>::try_from(row));
+    let is_no_database = |error: &rusqlite::Error| error.sqlite_error_code() == Some(ErrorCode::NotADatabase);
+    match state.map_err(|error| if is_no_database(&error) { Error::Foreign } else { error.into() })? {
         (APPLICATION_ID, FORMAT, _) => {}
         (APPLICATION_ID, newer, _) if newer > FORMAT => return Err(Error::Newer(newer)),
         (0, 0, 0) if access == Access::Read => return Err(Error::Missing),

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use foldhash::{HashMap, HashSet};
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Call, Damage, Name, Run};
-use xxhash_rust::xxh3::xxh3_128;
+use turnscope_core::twins::Witness;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
-use crate::schema::{CALLS, FILES, GAPS, NO_TIME, Shape, Value, key};
+use crate::schema::{CALLS, FILES, GAPS, NO_TIME, Shape, Value};
 use crate::{Ledger, Result};
 
 /// For each file, by a hash of its path, a number that changes whenever the file does.
@@ -22,21 +23,28 @@ pub struct Sync<'a> {
     pub now_ms: i64,
 }
 
-/// A session's telemetry is kept beside its log, and a report chooses between them.
-fn kind(run: &Run) -> &str {
-    if run.is_telemetry { "\ntelemetry" } else { "" }
+fn key(name: &str) -> i64 {
+    xxh3_64(name.as_bytes()) as i64
 }
 
 fn run_key(run: &Run) -> i64 {
-    key(&format!("{}\n{}{}", run.agent, run.id, kind(run)))
+    thread_key(&run.agent, &run.id)
 }
 
-/// Of two copies of a call, the one with more output wins, then a final one, then the one with more counts, then an
-/// original over a known copy, and last the one that was synced first.
+fn thread_key(agent: &str, id: &str) -> i64 {
+    key(&format!("{agent}\n{id}"))
+}
+
+/// Of two copies of a call, the one with more output wins, then a final one, then a log's over telemetry and the
+/// one with more counts, then an original over a known copy, and last the one that was synced first.
 fn version(call: &Call, now_ms: i64) -> i64 {
     const LATEST: i64 = (1 << 34) - 1;
     let output = call.tokens.output.map_or(0, |output| output + 1).min((1 << 24) - 1) as i64;
-    let counts = Shape::counts(call).iter().flatten().count() as i64;
+    let counts = match call.setting.witness {
+        Witness::Log => Shape::counts(call).iter().flatten().count() as i64,
+        Witness::Events => 1,
+        Witness::Spans => 0,
+    };
     output << 39
         | i64::from(!call.tokens.provisional) << 38
         | counts << 35
@@ -44,29 +52,23 @@ fn version(call: &Call, now_ms: i64) -> i64 {
         | (LATEST - (now_ms / 250).clamp(0, LATEST))
 }
 
-struct Entry<'a> {
-    id: [i64; 2],
-    run: &'a Run,
+pub(crate) struct Entry<'a> {
+    pub id: [i64; 2],
+    pub run: &'a Run,
     /// Of its run and its thread.
     keys: [i64; 2],
-    call: &'a Call,
-    shape: Shape,
+    pub call: &'a Call,
+    pub shape: Shape,
 }
 
 impl<'a> Entry<'a> {
     fn new(run: &'a Run, keys: [i64; 2], call: &'a Call, shape: Shape) -> Self {
         let id = match run.has_local_ids {
             true => xxh3_128(format!("{} {} {:?} {:?}", run.id, call.id, call.at_ms, call.tokens.counts()).as_bytes()),
-            false => xxh3_128(format!("{}{}", call.id, kind(run)).as_bytes()),
+            false => xxh3_128(call.id.as_bytes()),
         };
         // The first half picks the shard, so it must not be negative.
-        Self {
-            id: [(id >> 65) as i64, id as i64],
-            run,
-            keys,
-            call,
-            shape: Shape(shape.0 | if run.is_telemetry { Shape::TELEMETRY } else { 0 }),
-        }
+        Self { id: [(id >> 65) as i64, id as i64], run, keys, call, shape: shape.seen_by(call.setting.witness) }
     }
 
     fn row(&self, sync: &Sync<'a>) -> Vec<Value<'a>> {
@@ -116,7 +118,7 @@ impl Ledger {
             .collect();
         for (run, run_key) in sync.runs.iter().map(|run| (run, run_key(run))) {
             for thread in &run.threads {
-                let keys = [run_key, key(&thread.id)];
+                let keys = [run_key, thread_key(&run.agent, &thread.id)];
                 entries.extend(
                     thread
                         .calls
@@ -125,6 +127,7 @@ impl Ledger {
                 );
             }
         }
+        self.adopt_twins(&mut entries)?;
         // Both stores write fastest in the order of their key.
         entries.sort_unstable_by_key(|entry| entry.id);
 

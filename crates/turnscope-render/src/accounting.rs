@@ -4,14 +4,14 @@ use turnscope_core::pricing::Tokens;
 use turnscope_core::tally::{Cost, UsageSums};
 
 use crate::document::{Column, Document, Tone};
-use crate::figures::{UNKNOWN, bill, cost, count, duration, sum, token_facts};
+use crate::figures::{UNKNOWN, cost, count, duration, run_bill, sum, token_facts};
 use crate::pages::Page;
 use crate::sheet::Cell;
 use crate::{Render, Sheet};
 
 impl Render for AccountingReport {
     fn document(&self) -> Document {
-        let mut document = Document::new(Tone::Plain, bill(self.model_calls, &self.usage, &self.cost.amount));
+        let mut document = Document::new(Tone::Plain, run_bill(self));
         document.facts(
             token_facts(&self.usage)
                 .into_iter()

@@ -1,10 +1,12 @@
 //! How every report writes numbers, and unknowns.
 
 use thousands::Separable;
+use turnscope_core::accounting::AccountingReport;
 use turnscope_core::measurement::MeasuredCost;
 use turnscope_core::pricing::Interval;
 use turnscope_core::request::Currency;
 use turnscope_core::tally::{Cost, Sum, UsageSums};
+use turnscope_core::usage::Figures;
 use turnscope_core::{Decimal, counted};
 
 pub const UNKNOWN: &str = "unknown";
@@ -82,9 +84,25 @@ pub fn duration(milliseconds: u64) -> String {
     }
 }
 
+fn at_least(figure: String, is_lower_bound: bool) -> String {
+    if is_lower_bound { format!("at least {figure}") } else { figure }
+}
+
+pub fn calls(figures: &Figures) -> String {
+    at_least(count(figures.model_calls), figures.has_uncounted_calls)
+}
+
+pub fn usage_bill(totals: &Figures) -> String {
+    bill(totals.model_calls, totals.has_uncounted_calls, &totals.usage, &totals.cost.amount)
+}
+
+pub fn run_bill(report: &AccountingReport) -> String {
+    bill(report.model_calls, report.has_uncounted_calls(), &report.usage, &report.cost.amount)
+}
+
 /// "$1.20 for 5 model calls", or tokens where there are no rates.
-pub fn bill(calls: u64, usage: &UsageSums, amount: &Cost) -> String {
-    let calls = counted(calls, "model call");
+fn bill(calls: u64, has_more: bool, usage: &UsageSums, amount: &Cost) -> String {
+    let calls = at_least(counted(calls, "model call"), has_more);
     let text = match cost(amount) {
         _ if amount.currency.is_none() => {
             format!("{calls}: input {}, output {}", tokens(usage.input_tokens), sum(usage.output_tokens))

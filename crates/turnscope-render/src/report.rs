@@ -8,7 +8,7 @@ use turnscope_core::{Decimal, counted};
 
 use crate::accounting::time;
 use crate::document::{Block, Column, Document, Tone};
-use crate::figures::{UNKNOWN, bill, count, money, share, token_facts};
+use crate::figures::{UNKNOWN, count, money, run_bill, share, token_facts};
 use crate::numbered::{Numbered, kind_name, shorten};
 use crate::pages::{self, Page};
 use crate::sheet::Cell;
@@ -74,8 +74,7 @@ fn bar(fraction: f64) -> String {
 pub fn run_document(report: &RunReport, all: bool) -> Document {
     let (view, accounting, run) = (Numbered::new(report), &report.accounting, &report.run);
     let most = |few: usize| if all { usize::MAX } else { few };
-    let mut document =
-        Document::new(Tone::Plain, bill(accounting.model_calls, &accounting.usage, &accounting.cost.amount));
+    let mut document = Document::new(Tone::Plain, run_bill(accounting));
     let about = [Some(&run.agent), run.project.as_ref(), view.started().as_ref()].into_iter().flatten().join(", ");
     let claim = run
         .claimed_usd

@@ -5,7 +5,7 @@ use turnscope_core::usage::{Figures, Group, Key, UsageReport};
 
 use crate::accounting::{spend_cells, spend_titles};
 use crate::document::{Block, Column, Document, Table, Tone};
-use crate::figures::{UNKNOWN, bill, capitalized, cost, count, money, share, sum};
+use crate::figures::{UNKNOWN, calls, capitalized, cost, count, money, share, sum, usage_bill};
 use crate::numbered::kind_name;
 use crate::pages::Page;
 use crate::sheet::Cell;
@@ -21,7 +21,7 @@ pub(crate) fn kind_in_brackets(label: &str) -> Option<Kind> {
 impl Render for UsageReport {
     fn document(&self) -> Document {
         let totals = &self.totals;
-        let mut document = Document::new(Tone::Plain, bill(totals.model_calls, &totals.usage, &totals.cost.amount));
+        let mut document = Document::new(Tone::Plain, usage_bill(totals));
         let failures = [
             (totals.failed_calls, "failed call", "among them"),
             (totals.refused_requests, "refused request", "beside them, which ran no model"),
@@ -31,7 +31,7 @@ impl Render for UsageReport {
         }
 
         let figures: [(Column, Figure, bool); 9] = [
-            (Column::number("Calls").optional(), |figures| count(figures.model_calls), totals.tool_uses.is_none()),
+            (Column::number("Calls").optional(), calls, totals.tool_uses.is_none()),
             (
                 Column::number("Uses").optional(),
                 |figures| figures.tool_uses.filter(|&uses| uses > 0).map(count).unwrap_or_default(),

@@ -97,6 +97,14 @@ fn arm(flags: &Import, table: &Table, name: Option<&str>, source: &Source) -> Re
         currency.is_some() || costs.is_none() || flags.objective != Objective::Cost,
         "say what the costs are in, such as --currency USD"
     );
+    if let Some(code) = currency.as_ref().map(Currency::as_str)
+        && let Some((written, line)) = table.other_currency(code)
+    {
+        bail!(
+            "{}, line {line}: this cost is in {written}; give them all in {code}, or name their currency with --currency",
+            source.name()
+        );
+    }
     let (mut repeats, mut seen) = (HashMap::new(), HashSet::new());
     let trial = |row: &'_ Row| {
         let task = Id::fit(&row.task);

@@ -153,6 +153,11 @@ impl Operation for AccountingRequest {
 }
 
 impl AccountingReport {
+    /// Some spend is recorded only as a sum, so there were more calls than `model_calls`.
+    pub fn has_uncounted_calls(&self) -> bool {
+        self.coverage.model_calls_complete && self.measurement_metrics.turns.is_none()
+    }
+
     /// The gaps, summed up by cause and model.
     pub fn gap_sums(&self) -> Vec<GapSum> {
         let counts = self.cost.gaps.iter().counts_by(|gap| (gap.cause, gap.provider.as_deref(), gap.model.as_deref()));

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::Decimal;
 pub use crate::accounting::Purpose;
 use crate::pricing::Tokens;
+use crate::twins::Witness;
 pub use assumptions::Assumptions;
 pub use diagnostic::{Diagnostic, DiagnosticKind};
 
@@ -36,8 +37,6 @@ pub struct Run {
     pub span: Option<Span>,
     /// Its calls' ids are unique only within it.
     pub has_local_ids: bool,
-    /// It was read from a coding agent's telemetry. The agent's own log has the same calls under other ids.
-    pub is_telemetry: bool,
     /// What this producer bills but does not log.
     pub leaves_out: Option<&'static str>,
 }
@@ -86,6 +85,7 @@ pub struct Setting {
     /// `None` is the standard tier.
     pub service_tier: Option<Name>,
     pub branch: Option<Name>,
+    pub witness: Witness,
 }
 
 /// Unix milliseconds, with the start not after the end.
@@ -166,17 +166,21 @@ impl Run {
     /// Several runs as one, named after the earliest. Each thread stays a context of its own.
     pub fn join(mut runs: Vec<Self>) -> Option<Self> {
         runs.sort_by_key(Self::last_ms);
-        runs.into_iter().reduce(|mut all, next| {
-            let rename = |thread: Thread| match thread.subagent {
-                None => Thread { id: next.id.clone(), ..thread },
-                Some(_) => thread,
-            };
-            all.threads.extend(next.threads.into_iter().map(rename));
-            all.refusals.extend(next.refusals);
-            all.damage.extend(next.damage);
-            all.span = all.span.into_iter().chain(next.span).reduce(Span::union);
+        runs.into_iter().reduce(|mut all, mut next| {
+            next.threads
+                .iter_mut()
+                .filter(|thread| thread.subagent.is_none())
+                .for_each(|main| main.id = next.id.clone());
+            all.append(next);
             all
         })
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.threads.extend(other.threads);
+        self.refusals.extend(other.refusals);
+        self.damage.extend(other.damage);
+        self.span = self.span.into_iter().chain(other.span).reduce(Span::union);
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call> {
@@ -234,7 +238,8 @@ impl Call {
             (self.hour_write, self.web_searches) = (copy.hour_write, copy.web_searches);
             self.claimed_usd = copy.claimed_usd.or(self.claimed_usd);
             if copy.setting.service_tier != self.setting.service_tier {
-                self.setting = copy.setting.clone();
+                self.setting =
+                    Setting { service_tier: copy.setting.service_tier.clone(), ..(*self.setting).clone() }.into();
             }
         } else if copy.tokens.output.is_some() {
             self.tokens.provisional &= copy.tokens.provisional;

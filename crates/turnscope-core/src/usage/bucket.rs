@@ -15,6 +15,7 @@ use crate::tally::{Cost, Explained, Sum, Tally, UsageSums};
 #[derive(Default)]
 pub struct Bucket {
     pub tally: Tally,
+    has_uncounted_calls: bool,
     failed_calls: u64,
     pub refused_requests: u64,
     /// Cache reads and input, of the calls that know both.
@@ -42,6 +43,7 @@ impl Bucket {
     pub fn add(&mut self, call: &Call, is_subagent: bool, price: &Price, causes: &[Cause], priced_as: &Name) {
         let tokens = &call.tokens;
         self.tally.add(call.count(), tokens, price);
+        self.has_uncounted_calls |= call.count() == 0;
         self.failed_calls += if call.failed { call.count() } else { 0 };
         self.subagent_tokens += if is_subagent { tokens.known() } else { 0 };
         if let Some((read, input)) = tokens.cache_read.zip(tokens.input) {
@@ -76,6 +78,7 @@ impl Bucket {
         });
         Figures {
             model_calls: self.tally.calls,
+            has_uncounted_calls: self.has_uncounted_calls,
             failed_calls: self.failed_calls,
             refused_requests: self.refused_requests,
             tool_uses: None,
@@ -114,6 +117,7 @@ impl Share {
         let known_subtotal = amount.known_subtotal.as_ref().map(|_| self.spend.known_cost());
         Figures {
             model_calls: calls(whole.model_calls),
+            has_uncounted_calls: whole.has_uncounted_calls && holds_the_calls,
             failed_calls: calls(whole.failed_calls),
             refused_requests: calls(whole.refused_requests),
             tool_uses: Some(self.uses),

@@ -38,6 +38,8 @@ pub struct Group {
 pub struct Figures {
     /// By tool, the calls are counted under `(output)`.
     pub model_calls: u64,
+    /// Some spend is recorded only as a sum, so there were more calls than `model_calls`.
+    pub has_uncounted_calls: bool,
     /// Among `model_calls`.
     pub failed_calls: u64,
     pub refused_requests: u64,

@@ -50,7 +50,7 @@ impl ThreadLog {
         });
         let create = || {
             let [provider, model, service_tier, branch] = wanted.map(|label| label.map(Name::from));
-            Arc::new(Setting { provider, model, service_tier, branch })
+            Arc::new(Setting { provider, model, service_tier, branch, ..Setting::default() })
         };
         self.setting.get_or_insert_with(create).clone()
     }

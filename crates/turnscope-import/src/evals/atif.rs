@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use turnscope_core::pricing::Tokens;
-use turnscope_core::run::{Call, Run, Setting, Thread};
+use turnscope_core::run::{Call, Name, Run, Setting, Thread};
 
 use super::{python_json, remainder, setting, sum};
 use crate::agents::ThreadLog;
@@ -95,6 +95,11 @@ impl Part<'_> {
 }
 
 impl Trajectory {
+    /// The same for every copy of the file.
+    pub fn content(&self) -> Name {
+        self.threads[0].id.clone()
+    }
+
     fn add(&mut self, document: &Document, prefix: &str, detail: Detail) {
         let (agent, id) = (Part::of(document.agent), format!("{prefix}-{}", self.threads.len()));
         let agent_setting = setting(agent.model_name.text().as_deref().or(self.model.as_deref()));

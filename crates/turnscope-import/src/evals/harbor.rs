@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use itertools::{Either, Itertools};
 use turnscope_core::Decimal;
 use turnscope_core::pricing::Tokens;
@@ -67,18 +67,23 @@ fn read(sources: &[Source], job: &Job) -> (Vec<Evaluation>, Vec<Run>) {
         })
     });
     let (attempts, trajectories): (Vec<Attempt>, Vec<Trajectory>) = files.into_iter().partition_map(|file| file);
-    let attempts = attempts.into_iter().unique_by(|attempt| (attempt.name.clone(), attempt.started_ms)).collect_vec();
-    let folders: HashMap<_, _> =
-        attempts.iter().enumerate().map(|(position, attempt)| (&*attempt.folder, position)).collect();
+    // A job may have been copied, so a trial can lie in several folders.
+    let identity = |attempt: &Attempt| (attempt.name.clone(), attempt.started_ms);
+    let folders: HashMap<_, _> = attempts.iter().map(|attempt| (&*attempt.folder, identity(attempt))).collect();
+    let owner = |file: &Trajectory| file.path.ancestors().find_map(|folder| folders.get(folder).cloned());
+    let owned: HashSet<_> = trajectories.iter().filter(|file| owner(file).is_some()).map(Trajectory::content).collect();
     let mut by_attempt = trajectories
         .into_iter()
-        .into_group_map_by(|file| file.path.ancestors().find_map(|folder| folders.get(folder).copied()));
+        .map(|file| (owner(&file), file))
+        .filter(|(owner, file)| owner.is_some() || !owned.contains(&file.content()))
+        .unique_by(|(owner, file)| (owner.clone(), file.content()))
+        .into_group_map();
 
     let mut jobs: BTreeMap<_, Vec<Trial>> = BTreeMap::new();
-    for (position, attempt) in attempts.into_iter().enumerate().sorted_by_key(|(_, attempt)| attempt.started_ms) {
+    for attempt in attempts.into_iter().unique_by(identity).sorted_by_key(|attempt| attempt.started_ms) {
         let mut run = atif::run(
             &attempt.name,
-            by_attempt.remove(&Some(position)).unwrap_or_default(),
+            by_attempt.remove(&Some(identity(&attempt))).unwrap_or_default(),
             attempt.total,
             attempt.model.as_deref(),
         );
@@ -119,7 +124,6 @@ fn planned(folder: &Path, tasks: impl Iterator<Item = String>, job: &Job) -> Pla
 
 /// A file that another refers to is part of that one's run.
 fn loose_runs(files: Vec<Trajectory>) -> Vec<Run> {
-    let files = files.into_iter().unique_by(|file| file.threads[0].id.clone()).collect_vec();
     let ids: HashMap<_, _> = files.iter().map(|file| (file.path.clone(), file.id.clone())).collect();
     let mut roots =
         Roots::new(files.iter().flat_map(|file| file.refers_to.iter().map(|path| (path.clone(), file.path.clone()))));

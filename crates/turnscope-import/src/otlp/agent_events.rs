@@ -6,6 +6,7 @@ use compact_str::format_compact;
 use itertools::Itertools;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Call, Name, Purpose, Refusal, Run, Setting, Span, Thread, ToolResult, ToolUse};
+use turnscope_core::twins::Witness;
 
 use super::RawLog;
 use super::attributes::find;
@@ -95,9 +96,14 @@ pub fn read(log: &RawLog) -> Option<AgentEvent> {
     let id = text("request_id").filter(|_| counts.is_some()).map(Into::into);
     let id = id.unwrap_or_else(|| format_compact!("{agent}-{:016x}", hash(&format!("{session} {at_ms:?} {counts:?}"))));
     let service_tier = text("speed").or(text("service_tier")).and_then(|tier| provider::service_tier(&tier));
-    let setting =
-        Setting { provider: Some(maker.into()), model: text("model").map(Into::into), service_tier, branch: None }
-            .into();
+    let setting = Setting {
+        provider: Some(maker.into()),
+        model: text("model").map(Into::into),
+        service_tier,
+        branch: None,
+        witness: Witness::Events,
+    }
+    .into();
     let usage = Usage::new(
         Tokens::from_counts(counts.unwrap_or_default()),
         count("cache_creation_5m_tokens"),
@@ -160,7 +166,6 @@ pub fn assemble(events: Vec<AgentEvent>, with_tools: bool) -> Vec<Run> {
             id,
             agent: agent.into(),
             refusals: refusals.into_iter().unique_by(|refusal| refusal.id.clone()).collect(),
-            is_telemetry: true,
             leaves_out: Some(LEAVES_OUT),
             ..Run::default()
         }

@@ -19,7 +19,7 @@ use std::borrow::Cow;
 use std::io;
 
 use compact_str::CompactString;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use itertools::Itertools;
 use serde::Serialize;
 use turnscope_core::run::{Damage, Name, Run};
@@ -183,13 +183,7 @@ fn import(sources: &[Source], job: &Job) -> Vec<Run> {
     parts.for_each(|part| batch.absorb(part));
     let damage = std::mem::take(&mut batch.damage);
     let mut runs = agent_events::assemble(std::mem::take(&mut batch.events), batch.detail == Detail::Full);
-    // An agent that exports both records each call in both, and its events leave out less. Codex spans name no session.
-    let logged: HashSet<_> = runs.iter().map(|run| run.id.clone()).collect();
-    let has_codex = runs.iter().any(|run| &*run.agent == "codex");
-    let traced = runs::assemble(batch, job);
-    runs.extend(
-        traced.into_iter().filter(|run| !(logged.contains(&run.id) || has_codex && run.agent.starts_with("codex"))),
-    );
+    runs.extend(runs::assemble(batch, job));
     if !damage.is_empty() {
         // The spans of a lost line could belong to any trace.
         runs.extend(runs.is_empty().then(|| Run {

@@ -8,6 +8,7 @@ use foldhash::HashSet;
 use itertools::Itertools;
 use turnscope_core::counted;
 use turnscope_core::run::{Call, DiagnosticKind, Name, Refusal, Run, Setting, Thread};
+use turnscope_core::twins::Witness;
 
 use super::attributes::TABLE;
 use super::contexts::{Step, add_contexts};
@@ -107,14 +108,7 @@ pub fn assemble(mut batch: Batch, job: &Job) -> Vec<Run> {
     let shared: HashSet<_> = drafts.keys().map(|&(id, _)| id).duplicates().collect();
     let finish = |((id, service), draft): ((&Name, &Name), Draft)| {
         let id = if shared.contains(id) { format!("{id}@{service}").into() } else { id.clone() };
-        let is_telemetry = FORMATS.iter().any(|format| service.starts_with(format.name));
-        Run {
-            id,
-            agent: service.clone(),
-            is_telemetry,
-            leaves_out: Some(LEAVES_OUT),
-            ..draft.finish(spans, job.options.detail)
-        }
+        Run { id, agent: service.clone(), leaves_out: Some(LEAVES_OUT), ..draft.finish(spans, job.options.detail) }
     };
     drafts.into_iter().map(finish).collect()
 }
@@ -172,11 +166,13 @@ fn merge(mut copies: Vec<&Copy>, batch: &Batch, settings: &mut HashSet<Arc<Setti
         }
         usage = usage.or(copy.model.usage);
     }
+    let is_an_agents = FORMATS.iter().any(|format| batch.service(best.span.scope).starts_with(format.name));
     let setting = Setting {
         provider: models().find_map(|model| model.provider.clone()),
         model: models().find_map(|model| model.model.as_deref().map(Name::from)),
         service_tier: models().find_map(|model| model.service_tier.clone()),
         branch: None,
+        witness: if is_an_agents { Witness::Spans } else { Witness::Log },
     };
     let setting = settings.get(&setting).cloned().unwrap_or_else(|| setting.into());
     settings.insert(setting.clone());

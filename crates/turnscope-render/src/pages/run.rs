@@ -10,7 +10,7 @@ use turnscope_core::report::{CacheMiss, CallRow, RunReport};
 use super::inputs::inputs;
 use super::{Page, card, cells, flame, prose, small_print, table, tiles, timeline, token_tiles, views};
 use crate::document::Column;
-use crate::figures::{UNKNOWN, bill, cost, count, duration, known, spaced};
+use crate::figures::{UNKNOWN, cost, count, duration, known, run_bill, spaced};
 use crate::numbered::{Numbered, shorten};
 use crate::terminal::printable;
 
@@ -21,7 +21,7 @@ const MOST_LINKS: usize = 4;
 
 pub fn run(report: &RunReport) -> Page {
     let (view, accounting, about) = (Numbered::new(report), &report.accounting, &report.run);
-    let title = bill(accounting.model_calls, &accounting.usage, &accounting.cost.amount);
+    let title = run_bill(accounting);
     let misses = report.costliest_misses().into_iter().take(MOST_ENTRIES).collect_vec();
     let listed = listed_calls(&view, &misses);
     let subtitle = [&about.agent]

@@ -10,7 +10,7 @@ use super::chart::{self, Bar, Paint, brief, legend, meter};
 use super::{Page, blocks, card, small_print, table, tiles, token_tiles, views};
 use crate::Render;
 use crate::document::{Block, Column};
-use crate::figures::{UNKNOWN, bill, capitalized, cost, count, share, sum};
+use crate::figures::{UNKNOWN, calls, capitalized, cost, count, share, sum, usage_bill};
 use crate::numbered::kind_name;
 use crate::terminal::printable;
 
@@ -58,7 +58,7 @@ fn label(group: &Group, key: Key) -> &str {
 pub fn usage(overview: &Overview, asked: Option<&UsageReport>, link: Option<&dyn Fn(&str) -> String>) -> Page {
     let (runs, totals) = (&overview.runs, &overview.runs.totals);
     let weigher = Weigher(totals.cost.amount.at_least.as_ref().is_some_and(|known| !known.is_zero()));
-    let title = bill(totals.model_calls, &totals.usage, &totals.cost.amount);
+    let title = usage_bill(totals);
     let stacks = overview
         .stacks
         .iter()
@@ -194,7 +194,7 @@ fn run_list(report: &UsageReport, link: Option<&dyn Fn(&str) -> String>) -> Mark
                     td.minor.name { (printable(label(group, Key::Agent))) }
                     td.minor.name { (printable(label(group, Key::Project))) }
                     td.name { (figures.last_day.as_deref().unwrap_or(UNKNOWN)) }
-                    td.number.minor data-sort=(figures.model_calls) { (count(figures.model_calls)) }
+                    td.number.minor data-sort=(figures.model_calls) { (calls(figures)) }
                     td.number.minor[is_priced] data-sort=(figures.usage.input_tokens.known) { (sum(figures.usage.input_tokens)) }
                     @if is_priced { td.number data-sort=(Weigher(true).weight(figures)) { (cost(&figures.cost.amount)) } }
                 }

@@ -1,5 +1,6 @@
 //! Any table with a row for each trial, as CSV in the forms that spreadsheets save.
 
+mod layout;
 mod numbers;
 
 use std::collections::BTreeMap;
@@ -7,59 +8,15 @@ use std::collections::BTreeMap;
 use compact_str::CompactString;
 use csv::StringRecord;
 use itertools::Itertools;
-use strum::{Display, EnumIter, EnumString, IntoEnumIterator};
+use strum::IntoEnumIterator;
 use turnscope_core::Decimal;
 use turnscope_core::measurement::Outcome;
 use turnscope_core::study::Status;
 
 use super::Score;
 use crate::{Error, Fault, Source};
-
-/// How many rows of titles and notes may stand above the header.
-const MOST_TITLE_ROWS: usize = 30;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumIter, EnumString)]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Meaning {
-    Arm,
-    Task,
-    Trial,
-    Outcome,
-    Status,
-    InputTokens,
-    OutputTokens,
-    Turns,
-    DurationMs,
-    Cost,
-}
-
-pub const FIGURES: [Meaning; 5] =
-    [Meaning::InputTokens, Meaning::OutputTokens, Meaning::Turns, Meaning::DurationMs, Meaning::Cost];
-
-impl Meaning {
-    /// Other titles that need no mapping.
-    fn synonyms(self) -> &'static [&'static str] {
-        match self {
-            Self::Arm => &["config", "config_id", "configuration", "variant"],
-            Self::Task => &["task_id"],
-            Self::Trial => &["trial_id"],
-            Self::Outcome => &["passed"],
-            Self::Cost => &["cost_usd", "total_cost_usd"],
-            _ => &[],
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Layout {
-    /// The columns for a meaning. A figure is the sum of its columns.
-    pub columns: BTreeMap<Meaning, Vec<String>>,
-    pub threshold: Option<f64>,
-    /// The decimal mark, for a table whose figures don't show it.
-    pub decimal_mark: Option<char>,
-    /// The arms to read. Rows of any other are passed over, unless this is empty.
-    pub arms: Vec<String>,
-}
+pub use layout::{FIGURES, Layout, Meaning};
+use layout::{plain, records};
 
 pub struct Row {
     pub line: u64,
@@ -78,10 +35,21 @@ pub struct Table {
     pub titles: BTreeMap<Meaning, Vec<String>>,
     /// Every arm in the table, in order of appearance.
     pub arms: Vec<CompactString>,
+    /// Each sign or code that its costs bear, with the first line that does.
+    currencies: Vec<(String, u64)>,
 }
 
-fn plain(title: &str) -> String {
-    title.trim().to_lowercase().replace([' ', '-'], "_")
+impl Table {
+    /// The first currency among the costs that cannot be the one with this code, and its line.
+    pub fn other_currency(&self, code: &str) -> Option<&(String, u64)> {
+        let is_second_sign = |position: usize, written: &str| {
+            written != code && self.currencies[..position].iter().any(|(earlier, _)| earlier != code)
+        };
+        let mut written = self.currencies.iter().enumerate();
+        written
+            .find(|(position, (sign, _))| !numbers::can_be(sign, code) || is_second_sign(*position, sign))
+            .map(|(_, found)| found)
+    }
 }
 
 pub fn read(source: &Source, layout: &Layout) -> Result<Table, Error> {
@@ -91,58 +59,6 @@ pub fn read(source: &Source, layout: &Layout) -> Result<Table, Error> {
         Fault::at(line, "this is not UTF-8; save the table as CSV UTF-8")
     });
     text.and_then(|text| parse(text, layout)).map_err(|fault| Error::unreadable(source, fault))
-}
-
-fn records(text: &str, delimiter: u8) -> impl Iterator<Item = csv::Result<StringRecord>> {
-    csv::ReaderBuilder::new()
-        .has_headers(false)
-        .flexible(true)
-        .delimiter(delimiter)
-        .from_reader(text.as_bytes())
-        .into_records()
-}
-
-impl Layout {
-    /// The positions of a meaning's columns, or the title that is missing.
-    fn find(&self, meaning: Meaning, header: &StringRecord) -> Result<Vec<usize>, String> {
-        let position = |title: &str| {
-            header
-                .iter()
-                .position(|found| found.trim() == title)
-                .or_else(|| header.iter().position(|found| plain(found) == plain(title)))
-        };
-        match self.columns.get(&meaning) {
-            Some(titles) => titles.iter().map(|title| position(title).ok_or_else(|| title.clone())).collect(),
-            None => Ok(position(&meaning.to_string())
-                .or_else(|| meaning.synonyms().iter().find_map(|title| position(title)))
-                .into_iter()
-                .collect()),
-        }
-    }
-
-    /// The delimiter, the header and the number of rows up to it: the first row that has the task's column and others.
-    fn header(&self, text: &str) -> Result<(u8, StringRecord, usize), Fault> {
-        let tops = b",;\t|".iter().flat_map(|&delimiter| {
-            records(text, delimiter)
-                .take(MOST_TITLE_ROWS)
-                .flatten()
-                .enumerate()
-                .map(move |(index, row)| (delimiter, row, index + 1))
-        });
-        let tops = tops.collect_vec();
-        let has_task =
-            |row: &StringRecord| row.len() > 1 && self.find(Meaning::Task, row).is_ok_and(|found| !found.is_empty());
-        tops.iter().filter(|(_, row, _)| has_task(row)).min_by_key(|&&(.., rows)| rows).cloned().ok_or_else(|| {
-            let widest = tops
-                .iter()
-                .min_by_key(|(_, row, rows)| (std::cmp::Reverse(row.len()), *rows))
-                .map(|(_, row, _)| row.iter().take(30).join(", "));
-            Fault::new(format!(
-                "no column holds the task; name one with --columns task=TITLE. The titles seem to be: {}",
-                widest.unwrap_or_default()
-            ))
-        })
-    }
 }
 
 /// For each meaning, the positions of its columns.
@@ -157,10 +73,7 @@ impl Columns {
 fn parse(text: &str, layout: &Layout) -> Result<Table, Fault> {
     let (delimiter, header, skipped) = layout.header(text)?;
     let columns = Meaning::iter().map(|meaning| layout.find(meaning, &header)).collect::<Result<Vec<_>, _>>();
-    let columns = columns.map_err(|title| {
-        Fault::new(format!("there is no column `{title}`. The titles are: {}", header.iter().join(", ")))
-    })?;
-    let columns = Columns(columns);
+    let columns = Columns(columns.map_err(Fault::new)?);
     let all: Vec<_> = records(text, delimiter).skip(skipped).try_collect().map_err(Fault::new)?;
     // Blank rows, a repeated header, and totals or notes below the table name no trial.
     let names_a_trial = |record: &&StringRecord| {
@@ -236,7 +149,15 @@ fn parse(text: &str, layout: &Layout) -> Result<Table, Fault> {
     let titles = Meaning::iter()
         .zip(&columns.0)
         .map(|(meaning, found)| (meaning, found.iter().map(|&position| plain(&header[position])).collect_vec()));
+    let currencies = wanted.iter().flat_map(|&record| {
+        let cells = columns.0[Meaning::Cost as usize].iter().filter_map(|&position| record.get(position));
+        cells.filter_map(|cell| Some((numbers::without_currency(cell).1?, record.position()?.line())))
+    });
     Ok(Table {
+        currencies: currencies
+            .unique_by(|&(written, _)| written)
+            .map(|(written, line)| (written.into(), line))
+            .collect(),
         rows: wanted.into_iter().map(row).try_collect()?,
         titles: titles.filter(|(_, titles)| !titles.is_empty()).collect(),
         arms,

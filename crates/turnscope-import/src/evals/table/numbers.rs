@@ -2,14 +2,36 @@
 
 use turnscope_core::Decimal;
 
+/// A cell without its currency's sign or code, and that currency. Any other letter stays, so that `12K` is no number.
+pub fn without_currency(cell: &str) -> (&str, Option<&str>) {
+    let is_figure = |letter: char| letter.is_ascii_digit() || ".,-".contains(letter);
+    let Some((start, end)) = cell.find(is_figure).zip(cell.rfind(is_figure)) else { return (cell, None) };
+    let is_currency = |text: &str| match text.trim_start_matches(|letter: char| letter.is_ascii_uppercase()) {
+        "" => text.len() == 3,
+        sign => ["$", "€", "£", "¥"].contains(&sign),
+    };
+    match (cell[..start].trim(), cell[end + 1..].trim()) {
+        (currency, "") | ("", currency) if is_currency(currency) => (&cell[start..=end], Some(currency)),
+        _ => (cell, None),
+    }
+}
+
+/// Whether a cell's currency can be the one with this code. Many currencies share a sign, but not with these two.
+pub fn can_be(written: &str, code: &str) -> bool {
+    match (written, code) {
+        ("€", _) | (_, "EUR") => [written, code] == ["€", "EUR"] || written == code,
+        ("£", _) | (_, "GBP") => [written, code] == ["£", "GBP"] || written == code,
+        _ => written == code || !written.bytes().all(|byte| byte.is_ascii_uppercase()),
+    }
+}
+
 /// The digits, signs and separators of a cell, without a currency or spaces. `None` if the cell says that it is unknown.
 pub fn bare(cell: &str) -> Option<String> {
     let is_unknown = ["", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"]
         .iter()
         .any(|word| cell.eq_ignore_ascii_case(word));
-    let figure = cell
-        .trim_matches(|letter: char| letter.is_ascii_uppercase() || letter.is_whitespace() || "$€£¥".contains(letter));
-    (!is_unknown).then(|| figure.replace(|letter: char| letter.is_whitespace() || "'’".contains(letter), ""))
+    (!is_unknown)
+        .then(|| without_currency(cell).0.replace(|letter: char| letter.is_whitespace() || "'’".contains(letter), ""))
 }
 
 /// The decimal mark that a figure proves. `1,234` and `1.234` prove none.
