@@ -7,7 +7,7 @@ import signal
 import time
 
 import pytest
-from harness import EXAMPLES, report, start, turnscope
+from harness import EXAMPLES, claude_call, report, start, turnscope
 
 PLAN = """
 trials = 1
@@ -94,10 +94,17 @@ def test_a_resumed_study_keeps_what_the_interrupted_trial_spent(interruption, tm
     wait_for(tmp_path / "paused")
     os.kill(process.pid, interruption)
     assert process.wait(20) in (130, -signal.SIGKILL)
-    turnscope("study", "run", study)
+    assert "interrupted attempts at 1 trial" in turnscope("study", "run", study).stdout
     found = records(tmp_path)
     assert len(found) == 4
     assert found["candidate", "a"]["metrics"]["input_tokens"] >= 16674
+
+
+def test_a_usage_file_that_was_cut_off_is_unknown(tmp_path):
+    (tmp_path / "log").write_text(claude_call(1) + claude_call(2))
+    whole, cut = 'cat log > "$TURNSCOPE_USAGE_FILE"', 'head -c -30 log > "$TURNSCOPE_USAGE_FILE"'
+    turnscope("study", "run", plan(tmp_path, whole, cut), "--check", code=2)
+    assert [records(tmp_path)[arm, "a"]["metrics"]["input_tokens"] for arm in ("baseline", "candidate")] == [200, None]
 
 
 def test_the_spend_cap_stops_new_trials(tmp_path):

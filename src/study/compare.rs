@@ -63,7 +63,8 @@ impl Judging {
         Ok(Parameters { max_pass_drop_pct: self.max_pass_drop_pct.clone(), unit: self.unit })
     }
 
-    pub fn conclude(&self, report: &StudyReport) -> Result<ExitCode> {
+    /// `caveat` is what only the command knows about the records.
+    pub fn conclude(&self, report: &StudyReport, caveat: Option<String>) -> Result<ExitCode> {
         let (gate, verdict) = match self.gate {
             GateFlag::Strict => (Gate::Strict, report.verdict),
             GateFlag::Statistical => {
@@ -72,7 +73,11 @@ impl Judging {
         };
         self.output.emit_with(
             report,
-            || turnscope_render::study_document(report, gate),
+            || {
+                let mut document = turnscope_render::study_document(report, gate);
+                caveat.iter().for_each(|caveat| document.note(caveat));
+                document
+            },
             || turnscope_render::pages::study(report, gate),
             |_| {},
         )?;
@@ -90,7 +95,7 @@ impl Compare {
             files::parse(&files::open(&self.study)?)?
         };
         self.budget.apply(&mut request.objective, &mut request.max_regression_pct);
-        self.judging
-            .conclude(&self.server.run_with(&request, &parameters).with_context(|| self.study.display().to_string())?)
+        let report = self.server.run_with(&request, &parameters).with_context(|| self.study.display().to_string())?;
+        self.judging.conclude(&report, None)
     }
 }

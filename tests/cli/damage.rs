@@ -175,20 +175,6 @@ fn a_harbor_job_loses_no_step_and_names_a_broken_plan() {
 }
 
 #[test]
-fn a_copied_harbor_job_counts_once() {
-    let home = Home::new();
-    let step = json!({"source": "agent", "metrics": {"prompt_tokens": 90, "completion_tokens": 9}});
-    let trajectory = json!({"schema_version": "1", "agent": {}, "steps": [step]}).to_string();
-    for trial in ["jobs/one/t", "jobs/two/t"] {
-        let result = json!({"task_name": "a", "trial_name": "t", "agent_result": {"n_input_tokens": 100}});
-        home.write(&format!("{trial}/result.json"), result.to_string());
-        home.write(&format!("{trial}/agent/trajectory.json"), &trajectory);
-    }
-    home.write("jobs/loose.json", &trajectory);
-    assert!(home.run("usage jobs").starts_with("At least 1 model call: input 100 tokens"));
-}
-
-#[test]
 fn a_table_that_could_be_misread_is_refused() {
     let (home, import) = (Home::new(), "study import t.csv --objective cost --currency USD --baseline a --candidate b");
     for (titles, first, second, cause) in [

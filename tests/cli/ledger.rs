@@ -39,11 +39,15 @@ fn a_log_its_events_and_its_spans_give_each_call_once_in_any_order() {
     for number in 1..=3 {
         log.call(0, 100 * number, None);
     }
-    home.write("all/log", &log.text);
+    // The log has the labels, but its last output is not final.
+    let (settled, last) = log.text.rsplit_once("end_turn").unwrap();
+    let text = format!("{settled}{last}").replace(r#""stop_reason":"""#, r#""stop_reason":null"#);
+    home.write("all/log", text.replace(r#""sessionId""#, r#""cwd":"/shop","sessionId""#));
     home.write("all/events", telemetry(false, 2..=5));
     home.write("all/spans", telemetry(true, 3..=6));
     let direct = figures(&home, "all");
     assert_eq!((&direct.0["model_calls"], &direct.0["usage"]["input_tokens"]["total"]), (&json!(6), &json!(2100)));
+    assert_eq!(direct.0["usage"]["output_tokens"]["total"], 600);
     assert_eq!(home.json("report all --run s")["accounting"]["usage"]["input_tokens"]["total"], 1500);
     for (number, order) in ["log", "events", "spans"].into_iter().permutations(3).enumerate() {
         for name in order.iter().chain(&order) {
@@ -52,6 +56,22 @@ fn a_log_its_events_and_its_spans_give_each_call_once_in_any_order() {
             home.run(&format!("sync all/{name} --ledger {number}.db"));
         }
         assert_eq!(figures(&home, &format!("--ledger {number}.db")), direct, "{order:?}");
+        let costliest = home.json(&format!("usage --by project --rates list --ledger {number}.db"))["groups"][0].take();
+        assert_eq!((&costliest["key"]["project"], &costliest["model_calls"]), (&json!("/shop"), &json!(3)));
+        assert_eq!(costliest["usage"]["cache_write_tokens"]["total"], 600);
+    }
+}
+
+#[test]
+fn a_joined_call_is_neither_joined_again_nor_brought_back_by_a_fork() {
+    let (home, log) = (Home::new(), Log::new().call(0, 100, None).text.clone());
+    home.write("events", telemetry(false, 1..=1));
+    home.write("log", &log);
+    home.write("fork", log.replace(r#""s""#, r#""fork""#).replace("2026-", "2027-"));
+    home.write("alike", telemetry(false, 1..=1).replace(r#""s""#, r#""another""#));
+    for (name, calls) in [("events", 1), ("log", 1), ("fork", 1), ("alike", 2)] {
+        home.run(&format!("sync {name} --ledger l.db"));
+        assert_eq!(figures(&home, "--ledger l.db").0["model_calls"], calls, "{name}");
     }
 }
 

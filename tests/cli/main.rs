@@ -1,5 +1,6 @@
 //! The binary, as its users run it. Each test has an empty home of its own.
 
+mod copies;
 mod damage;
 mod ledger;
 mod privacy;

@@ -76,6 +76,8 @@ pub struct Options {
     pub format: Option<&'static Format>,
     pub selection: Selection,
     pub assumptions: Assumptions,
+    /// Their writers have ended, so a half-written last record is lost for good.
+    pub files_are_closed: bool,
     /// A file of lines that is larger than this is read by several threads.
     pub part_bytes: u64,
     pub progress: Arc<Progress>,
@@ -88,6 +90,7 @@ impl Default for Options {
             format: None,
             selection: Selection::default(),
             assumptions: Assumptions::default(),
+            files_are_closed: false,
             part_bytes: 4 << 20,
             progress: Arc::default(),
         }

@@ -5,6 +5,7 @@
 
 mod clickhouse;
 mod read;
+mod row;
 mod schema;
 mod sqlite;
 mod twins;
@@ -44,8 +45,8 @@ trait Store: Send {
     /// What a query names to see only the latest version of each row.
     fn latest(&self, table: &Table) -> String;
     fn query(&self, sql: &str, take: &mut dyn FnMut(&[Value])) -> Result<()>;
-    /// A table's rows are kept only if those of the tables before it were.
-    fn write(&mut self, tables: [(&Table, Rows); 3]) -> Result<()>;
+    /// Each lot of rows is kept only if those before it were.
+    fn write(&mut self, tables: [(&Table, Rows); 4]) -> Result<()>;
 }
 
 impl dyn Store {

@@ -5,11 +5,11 @@ use foldhash::HashMap;
 use itertools::Itertools;
 use jiff::Timestamp;
 use jiff::civil::{Date, date};
-use turnscope_core::pricing::Tokens;
 use turnscope_core::rates::Rates;
-use turnscope_core::run::{Call, Damage, Diagnostic, Name, Run, Setting, Thread};
+use turnscope_core::run::{Damage, Diagnostic, Name, Run, Thread};
 use turnscope_core::usage::{Key, Query, Summary, UsageReport};
 
+use crate::row::{Head, Row};
 use crate::schema::{CALLS, GAPS, NO_TIME, Shape, Value, summed_columns};
 use crate::{Ledger, Result};
 
@@ -72,7 +72,10 @@ fn sums(table: &str, query: &Query, rates: &Rates, damaged_runs: impl Iterator<I
     let bounds = [(">=", first), ("<", end)]
         .into_iter()
         .filter_map(|(test, time)| Some(format!("at_ms {test} {}", time?.as_millisecond())));
-    let filter = bounds.map(|bound| format!("({bound} OR at_ms = {NO_TIME})")).chain(["1".into()]).join(" AND ");
+    let filter = bounds
+        .map(|bound| format!("({bound} OR at_ms = {NO_TIME})"))
+        .chain([format!("shape < {}", Shape::ALIAS)])
+        .join(" AND ");
 
     // The zone's offset, as its first value and a step at each change.
     let from = first.or(start(date(2020, 1, 1))).unwrap_or(Timestamp::UNIX_EPOCH);
@@ -108,48 +111,22 @@ fn sums(table: &str, query: &Query, rates: &Rates, damaged_runs: impl Iterator<I
         .chain(apart.iter().map(String::as_str))
         .chain(labels)
         .filter(|group| !matches!(*group, "0" | "''"));
-    let selected = ["shape".into(), damaged.clone(), "min(at_ms)".into(), "max(input_tokens)".into()]
-        .into_iter()
-        .chain(summed_columns().iter().map(|column| format!("sum({column})")));
-    format!(
-        "SELECT {}, {} FROM {table} WHERE {filter} GROUP BY {}",
-        selected.format(", "),
-        labels.join(", "),
-        groups.format(", ")
-    )
+    // The largest input, and then the table's own columns. Those that mean nothing for a sum are 0.
+    let sums = summed_columns().iter().map(|column| format!("sum({column})")).join(", ");
+    let selected = format!("max(input_tokens), 0, 0, {damaged}, 0, min(at_ms), shape, {sums}, 0");
+    format!("SELECT {selected}, {} FROM {table} WHERE {filter} GROUP BY {}", labels.join(", "), groups.format(", "))
 }
 
-fn add(summary: &mut Summary, row: [Value; 20], query: &Query, damage: &HashMap<i64, Vec<Damage>>) {
-    let [shape, run_key, at_ms, largest_input, calls, rest @ ..] = row;
-    let [counts @ .., web_searches, provider, model, service_tier, branch, id, agent, project, user] = rest;
-    let [provider, model, service_tier, branch, id, agent, project, user] =
-        [provider, model, service_tier, branch, id, agent, project, user].map(|label| label.label().map(Name::from));
-    let (shape, at_ms, calls) =
-        (Shape(shape.number()), Some(at_ms.number()).filter(|&at_ms| at_ms != NO_TIME), calls.number());
-    let setting = Setting { provider, model, service_tier, branch, ..Setting::default() };
-    let mut run = Run { id: id.unwrap_or_default(), agent: agent.unwrap_or_default(), project, user, ..Run::default() };
+fn add(summary: &mut Summary, values: [Value; 24], query: &Query, damage: &HashMap<i64, Vec<Damage>>) {
+    let [largest_input, sums @ ..] = values;
+    let Row { head: Head { shape, keys: [run_key, _], .. }, mut run, mut call } = Row::new(sums);
     if shape.has(Shape::REFUSED) {
-        return summary.add_refusals(&run, &setting, at_ms, calls as u64);
+        return summary.add_refusals(&run, &call.setting, call.at_ms, call.count());
     }
-    let [input, output, read, write, reasoning, hour_write] = shape.known(counts);
-    let tokens = Tokens {
-        provisional: shape.has(Shape::PROVISIONAL),
-        ..Tokens::from_counts([input, output, read, write, reasoning])
-    };
-    let mut call = Call {
-        failed: shape.has(Shape::FAILED),
-        hour_write,
-        web_searches: web_searches.number() as u64,
-        lump: Some(calls as u32),
-        typical_input: input.filter(|_| !shape.has(Shape::LUMP)).map(|_| largest_input.number() as u32),
-        ..Call::new("", setting.into(), at_ms, tokens)
-    };
+    call.typical_input = call.tokens.input.filter(|_| !shape.has(Shape::LUMP)).map(|_| largest_input.number() as u32);
     query.assumptions.apply(&mut call);
-    run.damage = damage.get(&run_key.number()).cloned().unwrap_or_default();
-    run.threads.push(Thread {
-        subagent: shape.has(Shape::SUBAGENT).then(Name::default),
-        calls: vec![call],
-        ..Thread::default()
-    });
+    run.damage = damage.get(&run_key).cloned().unwrap_or_default();
+    let subagent = shape.has(Shape::SUBAGENT).then(Name::default);
+    run.threads.push(Thread { subagent, calls: vec![call], ..Thread::default() });
     summary.add_calls(&run);
 }

@@ -109,8 +109,12 @@ impl Shape {
     pub const LUMP: i64 = 1 << 10;
     /// From here on, which parts are empty: a part of no tokens needs no rate.
     const EMPTY_PARTS: usize = 11;
-    /// From here on, the witness whose id the row bears.
+    /// The witnesses that recorded the call. A call that is only in a log has none of these.
     pub const EVENTS: i64 = 1 << 17;
+    const SPANS: i64 = 1 << 18;
+    const LOG_TOO: i64 = 1 << 19;
+    /// The row only says that another one holds this call.
+    pub const ALIAS: i64 = 1 << 20;
 
     pub fn counts(call: &Call) -> [Option<u64>; 6] {
         let [input, output, read, write, reasoning] = call.tokens.counts();
@@ -142,20 +146,19 @@ impl Shape {
         self.0 & flag != 0
     }
 
-    /// The values of the first count columns, without those that stand for an unknown.
-    pub fn known<const N: usize>(self, counts: [Value; N]) -> [Option<u64>; N] {
-        std::array::from_fn(|field| (!self.has(1 << field)).then(|| counts[field].number() as u64))
+    pub fn witnesses(self) -> impl Iterator<Item = Witness> + Clone {
+        let is_in_a_log = self.has(Self::LOG_TOO) || !self.has(Self::EVENTS | Self::SPANS);
+        let all = [
+            (Witness::Log, is_in_a_log),
+            (Witness::Events, self.has(Self::EVENTS)),
+            (Witness::Spans, self.has(Self::SPANS)),
+        ];
+        all.into_iter().filter_map(|(witness, saw_it)| saw_it.then_some(witness))
     }
 
-    pub fn witness(self) -> Witness {
-        match self.0 / Self::EVENTS {
-            0 => Witness::Log,
-            1 => Witness::Events,
-            _ => Witness::Spans,
-        }
-    }
-
-    pub fn seen_by(self, witness: Witness) -> Self {
-        Self(self.0 % Self::EVENTS + witness as i64 * Self::EVENTS)
+    pub fn seen_by(self, witnesses: impl IntoIterator<Item = Witness>) -> Self {
+        let bit = |witness| [Self::LOG_TOO, Self::EVENTS, Self::SPANS][witness as usize];
+        let bits = witnesses.into_iter().map(bit).fold(0, |bits, bit| bits | bit);
+        Self(self.0 % Self::EVENTS + if bits == Self::LOG_TOO { 0 } else { bits })
     }
 }

@@ -85,7 +85,7 @@ impl Store for Connection {
         Ok(())
     }
 
-    fn write(&mut self, tables: [(&Table, Rows); 3]) -> Result<()> {
+    fn write(&mut self, tables: [(&Table, Rows); 4]) -> Result<()> {
         let transaction = self.transaction_with_behavior(TransactionBehavior::Immediate)?;
         for (table, rows) in tables {
             let (name, key, places) = (table.name, table.key(), table.columns().map(|_| "?").join(", "));

@@ -102,9 +102,8 @@ impl Attempt {
                 Ok(with_cost(files::parse(&source).context(shape)?)?)
             }
             _ => {
-                let runs =
-                    turnscope_import::import(&[Source::file(path)], &Options { assumptions, ..Options::default() })?
-                        .runs;
+                let options = Options { assumptions, files_are_closed: true, ..Options::default() };
+                let runs = turnscope_import::import(&[Source::file(path)], &options)?.runs;
                 Ok(Run::join(runs).map(|mut run| {
                     run.damage.extend(self.ended().filter(|ended| ended.lost_telemetry).map(|_| Damage::default()));
                     rates.measurer().measure(&run)

@@ -68,7 +68,17 @@ impl Run {
             tell(&format!("Interrupted with {resume}"));
             return Ok(ExitCode::from(130));
         }
-        let code = self.judging.conclude(&study.request()?.run_with(&parameters)?)?;
+        let mut report = study.request()?.run_with(&parameters)?;
+        let repeated = runner.repeated_trials();
+        let caveat = repeated.first().map(|first| {
+            let trials = counted(repeated.len(), "trial");
+            format!(
+                "The figures include interrupted attempts at {trials}, such as {}. A new --folder starts afresh.",
+                first.display()
+            )
+        });
+        report.limitations.extend(caveat.clone());
+        let code = self.judging.conclude(&report, caveat)?;
         ensure!(left == 0, "{}, with {resume}", runner.reason_to_stop().unwrap_or_default());
         Ok(code)
     }

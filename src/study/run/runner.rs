@@ -68,6 +68,12 @@ impl<'a> Runner<'a> {
         self.interrupted.load(Ordering::Relaxed)
     }
 
+    /// The folders of the trials that were interrupted and run again.
+    pub fn repeated_trials(&self) -> Vec<PathBuf> {
+        let folders = self.slots().into_iter().map(|slot| self.trial_folder(&self.blank_record(&slot)));
+        folders.filter(|folder| Attempt::all(folder).0.len() > 1).collect()
+    }
+
     pub fn reason_to_stop(&self) -> Option<String> {
         self.note(|progress| progress.stop.clone())
     }

@@ -234,8 +234,17 @@ impl Call {
         if (copy.tokens.output, !copy.tokens.provisional, copy.tokens.input)
             > (self.tokens.output, !self.tokens.provisional, self.tokens.input)
         {
-            self.tokens = Tokens { provisional: copy.tokens.provisional && !is_final, ..copy.tokens };
-            (self.hour_write, self.web_searches) = (copy.hour_write, copy.web_searches);
+            // Telemetry can have the final output, and yet less than the log about the same input.
+            let own = Some((self.tokens, self.hour_write)).filter(|(own, _)| own.input == copy.tokens.input);
+            let (own, hour_write) = own.unwrap_or_default();
+            self.tokens = Tokens {
+                cache_read: copy.tokens.cache_read.or(own.cache_read),
+                cache_write: copy.tokens.cache_write.or(own.cache_write),
+                provisional: copy.tokens.provisional && !is_final,
+                ..copy.tokens
+            };
+            self.hour_write = copy.hour_write.or(hour_write.filter(|_| own.cache_write == self.tokens.cache_write));
+            self.web_searches = self.web_searches.max(copy.web_searches);
             self.claimed_usd = copy.claimed_usd.or(self.claimed_usd);
             if copy.setting.service_tier != self.setting.service_tier {
                 self.setting =

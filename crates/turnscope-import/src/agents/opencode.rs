@@ -60,8 +60,8 @@ loose_struct! {
 struct Store {
     sessions: HashMap<Name, Session>,
     messages: BTreeMap<Name, Message>,
-    /// By message.
-    parts: Vec<(Name, Part)>,
+    /// By their message's id and their own.
+    parts: BTreeMap<(Name, Name), Part>,
     /// The sessions that have an unreadable message.
     damaged: Vec<(Name, Damage)>,
 }
@@ -119,7 +119,7 @@ impl Store {
         self.messages.insert(id, message);
     }
 
-    fn add_part(&mut self, message: Name, row: &Row) {
+    fn add_part(&mut self, message: Name, id: Name, row: &Row) {
         let state = Row::of(row.state);
         let part = match row.kind.word() {
             "text" => Part::Text(tools::size(row.text)),
@@ -134,13 +134,13 @@ impl Store {
             }),
             _ => return,
         };
-        self.parts.push((message, part));
+        self.parts.insert((message, id), part);
     }
 
     /// A row that carries its own ids, as those in files do.
     fn add(&mut self, row: &Row) {
         match (row.id.owned(), row.session_id.owned(), row.message_id.owned()) {
-            (_, _, Some(message)) => self.add_part(message, row),
+            (Some(id), _, Some(message)) => self.add_part(message, id, row),
             (Some(id), Some(session), _) => self.add_message(id, session, row),
             (Some(id), ..) => {
                 let session = Session {
@@ -202,8 +202,8 @@ fn read_database(source: &Source, job: &Job) -> rusqlite::Result<Store> {
         Ok(())
     })?;
     if job.options.detail == Detail::Full {
-        each("SELECT message_id, data FROM part ORDER BY id", &mut |row| {
-            store.add_part(row.get(0)?, &Row::of(Loose(&data(row)?)));
+        each("SELECT message_id, id, data FROM part", &mut |row| {
+            store.add_part(row.get(0)?, row.get(1)?, &Row::of(Loose(&data(row)?)));
             Ok(())
         })?;
     }
@@ -220,17 +220,20 @@ fn read(source: &Source, job: &Job) -> Result<Store, Fault> {
 }
 
 fn import(sources: &[Source], job: &Job) -> Vec<Run> {
-    let mut store = Store::default();
-    for part in job.read_each(sources, |source| read(source, job)) {
-        // An upgrade leaves the old files beside the database, with the same messages.
-        let is_new = |message: &Name| !store.messages.contains_key(message) || part.messages.is_empty();
-        let fresh_parts: Vec<_> = part.parts.into_iter().filter(|(message, _)| is_new(message)).collect();
-        store.parts.extend(fresh_parts);
-        store.sessions.extend(part.sessions);
-        store.messages.extend(part.messages);
-        store.damaged.extend(part.damaged);
+    let (mut store, mut copies) = (Store::default(), job.read_each(sources, |source| read(source, job)));
+    // Backups, and the files that an upgrade leaves, repeat messages as they once were. The fullest store has the last word.
+    copies.sort_by_cached_key(|copy| copy.messages.values().map(|message| message.tokens.known()).sum::<u64>());
+    for copy in copies {
+        store.parts.extend(copy.parts);
+        store.sessions.extend(copy.sessions);
+        store.damaged.extend(copy.damaged);
+        for (id, message) in copy.messages {
+            if store.messages.get(&id).is_none_or(|known| known.tokens.known() <= message.tokens.known()) {
+                store.messages.insert(id, message);
+            }
+        }
     }
-    let mut parts = store.parts.into_iter().into_group_map();
+    let mut parts = store.parts.into_iter().map(|((message, _), part)| (message, part)).into_group_map();
     let mut by_session = store.messages.into_iter().into_group_map_by(|(_, message)| message.session.clone());
     for (session, _) in &store.damaged {
         by_session.entry(session.clone()).or_default();

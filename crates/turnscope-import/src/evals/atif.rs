@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::run::{Call, Name, Run, Setting, Thread};
 
-use super::{python_json, remainder, setting, sum};
+use super::{fingerprint, python_json, remainder, setting, sum};
 use crate::agents::ThreadLog;
 use crate::read::glimpse::Glimpse;
 use crate::read::loose::Loose;
@@ -73,8 +73,13 @@ pub fn read(source: &Source, detail: Detail) -> Result<Trajectory, Fault> {
         total: total(document.final_metrics),
         refers_to: Vec::new(),
     };
-    // The content tells apart the calls of files that share a session id.
-    trajectory.add(&document, &format!("{:016x}", hash(&json)), detail);
+    // A continuation or a subagent can share its session's id, but not its first call. The rest of the file may grow.
+    let first = document.steps.iter().find(|step| step.metrics.is_present() && !step.is_copied_context.is_true());
+    let identity = match first.filter(|_| document.session_id.is_present()) {
+        Some(step) => fingerprint(&[document.session_id, step.timestamp, step.message, step.metrics]),
+        None => fingerprint(&[Loose(&json)]),
+    };
+    trajectory.add(&document, &identity.digits()[..24], detail);
     Ok(trajectory)
 }
 
@@ -95,8 +100,8 @@ impl Part<'_> {
 }
 
 impl Trajectory {
-    /// The same for every copy of the file.
-    pub fn content(&self) -> Name {
+    /// The same for every copy of the file, early or late.
+    pub fn identity(&self) -> Name {
         self.threads[0].id.clone()
     }
 
@@ -148,10 +153,11 @@ pub fn run(id: &str, mut files: Vec<Trajectory>, total: Option<Total>, model: Op
         total.or(files.iter().map(|file| file.total).max_by_key(|(tokens, _)| tokens.known())).unwrap_or_default();
     let setting = setting(model.or(files.first().and_then(|file| file.model.as_deref())));
     let agent = files.first().and_then(|file| file.agent.as_deref()).unwrap_or("harbor").into();
+    let identity = files.first().map_or(id.into(), Trajectory::identity);
     let mut threads: Vec<_> =
         files.into_iter().flat_map(|file| file.threads).filter(|thread| !thread.calls.is_empty()).collect();
     let lump = remainder(
-        format!("{id}/unattributed"),
+        format!("{identity}/unattributed"),
         setting.clone(),
         tokens,
         cost,

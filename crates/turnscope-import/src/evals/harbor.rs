@@ -71,12 +71,14 @@ fn read(sources: &[Source], job: &Job) -> (Vec<Evaluation>, Vec<Run>) {
     let identity = |attempt: &Attempt| (attempt.name.clone(), attempt.started_ms);
     let folders: HashMap<_, _> = attempts.iter().map(|attempt| (&*attempt.folder, identity(attempt))).collect();
     let owner = |file: &Trajectory| file.path.ancestors().find_map(|folder| folders.get(folder).cloned());
-    let owned: HashSet<_> = trajectories.iter().filter(|file| owner(file).is_some()).map(Trajectory::content).collect();
+    let owned: HashSet<_> =
+        trajectories.iter().filter(|file| owner(file).is_some()).map(Trajectory::identity).collect();
     let mut by_attempt = trajectories
         .into_iter()
+        .sorted_by_key(|file| std::cmp::Reverse(file.threads.iter().map(|thread| thread.calls.len()).sum::<usize>()))
         .map(|file| (owner(&file), file))
-        .filter(|(owner, file)| owner.is_some() || !owned.contains(&file.content()))
-        .unique_by(|(owner, file)| (owner.clone(), file.content()))
+        .filter(|(owner, file)| owner.is_some() || !owned.contains(&file.identity()))
+        .unique_by(|(owner, file)| (owner.clone(), file.identity()))
         .into_group_map();
 
     let mut jobs: BTreeMap<_, Vec<Trial>> = BTreeMap::new();

@@ -2,9 +2,10 @@
 
 use itertools::Itertools;
 use turnscope_core::pricing::Tokens;
+use turnscope_core::request::Fingerprint;
 use turnscope_core::run::{Call, Run, Setting};
 
-use super::{python_json, setting};
+use super::{fingerprint, python_json, setting};
 use crate::agents::ThreadLog;
 use crate::provider::{self, Usage};
 use crate::read::glimpse::Glimpse;
@@ -21,7 +22,9 @@ pub const FORMAT: Format = Format {
         Clue::Record(record) => record.has_all(&["trajectory_format", "messages"]),
     },
     import: |sources, job| {
-        let runs = job.read_each(sources, |source| read(source, job.options.detail));
+        let mut runs = job.read_each(sources, |source| read(source, job.options.detail));
+        // The file is written again after each step, so of two copies the fuller counts.
+        runs.sort_by_key(|run| std::cmp::Reverse(run.calls().count()));
         runs.into_iter()
             .filter(|run| run.calls().next().is_some())
             .unique_by(|run| run.calls().next().map(|call| call.id.clone()))
@@ -46,7 +49,12 @@ fn read(source: &Source, detail: Detail) -> Result<Run, Fault> {
     } else {
         serde_json::from_str(&json)?
     };
-    let (info, id) = (Part::of(document.info), format!("{}@{:08x}", source.stem(), hash(&json) as u32));
+    // Its first reply names a run, since the rest grows. A provider that is only imitated may give every reply one id.
+    let first =
+        document.messages.iter().map(|message| Part::of(message.extra)).find(|extra| extra.response.is_present());
+    let identity = first.map_or(Fingerprint::of(&json), |extra| fingerprint(&[extra.response, extra.timestamp]));
+    let (info, id) = (Part::of(document.info), format!("{}@{}", source.stem(), &identity.digits()[..8]));
+    let identity = &identity.digits()[..24];
     let configured = setting(Part::of(Part::of(info.config).model).model_name.text().as_deref());
     let mut log = ThreadLog::new(&id, detail);
     for (index, message) in document.messages.iter().enumerate() {
@@ -59,9 +67,7 @@ fn read(source: &Source, detail: Detail) -> Result<Run, Fault> {
         }
         let usage = Usage::of_response(&response.usage.parse().unwrap_or_default());
         let own = Setting { model: response.model.owned().or(configured.model.clone()), ..(*configured).clone() };
-        // A provider that is only imitated may give every response one id.
-        let call_id = format!("{}-{index}", response.id.text().unwrap_or(id.as_str().into()));
-        let call = Call::new(call_id, own.into(), at_ms, provider::include_parts(usage.tokens));
+        let call = Call::new(format!("{identity}-{index}"), own.into(), at_ms, provider::include_parts(usage.tokens));
         let position = log.add(Call { hour_write: usage.hour_write, claimed_usd: extra.cost.number(), ..call });
         for call in message.tool_calls.list::<Part>() {
             let function = Part::of(call.function);
@@ -79,7 +85,7 @@ fn read(source: &Source, detail: Detail) -> Result<Run, Fault> {
         calls.push(Call {
             lump: Some(unseen as u32),
             failed: true,
-            ..Call::new(format!("{id}/unrecorded"), configured, at_ms, Tokens::default())
+            ..Call::new(format!("{identity}/unrecorded"), configured, at_ms, Tokens::default())
         });
     }
     Ok(Run { id: id.into(), agent: FORMAT.name.into(), threads: vec![log.thread], ..Run::default() })

@@ -9,6 +9,7 @@ pub mod table;
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use turnscope_core::Decimal;
 use turnscope_core::measurement::Outcome;
 use turnscope_core::pricing::Tokens;
@@ -98,6 +99,13 @@ fn setting(model: Option<&str>) -> Arc<Setting> {
         .map_or((None, model), |(provider, model)| (Some(provider), Some(model)));
     Setting { provider: provider.and_then(provider::provider), model: model.map(Name::from), ..Setting::default() }
         .into()
+}
+
+/// The same for equal values, however their JSON is laid out.
+fn fingerprint(values: &[Loose]) -> Fingerprint {
+    let mut values: Value = values.iter().map(|value| value.parse::<Value>()).collect();
+    values.sort_all_objects();
+    Fingerprint::of_json(&values)
 }
 
 /// A count over many calls, which may pass the limit for one.

@@ -37,7 +37,9 @@ loose_struct! {
 }
 
 fn evaluate(sources: &[Source], job: &Job) -> Vec<Evaluation> {
-    let files = job.read_each(sources, read);
+    let mut files = job.read_each(sources, read);
+    // An export can be made while the evaluation runs, so of two the fuller counts.
+    files.sort_by_key(|(_, found)| std::cmp::Reverse(found.iter().map(|one| one.trials.len()).sum::<usize>()));
     files.into_iter().unique_by(|(id, _)| id.clone()).flat_map(|(_, evaluations)| evaluations).collect()
 }
 

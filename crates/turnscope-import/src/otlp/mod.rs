@@ -221,7 +221,11 @@ fn read(source: &Source, job: &Job) -> Result<Batch, Fault> {
     while stream.peek()?.is_some() {
         match read_document(&mut stream, &mut batch) {
             // The exporter is still writing its latest batch.
-            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof && documents > 0 => break,
+            Err(error)
+                if error.kind() == io::ErrorKind::UnexpectedEof && documents > 0 && !job.options.files_are_closed =>
+            {
+                break;
+            }
             outcome => outcome.map_err(|error| Fault::at(stream.line(), error))?,
         }
         documents += 1;

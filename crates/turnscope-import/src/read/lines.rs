@@ -37,6 +37,7 @@ pub fn read<T: Send>(
     parse: impl Fn(Line) -> Option<T> + Sync,
     mut take: impl FnMut(u64, T),
 ) -> io::Result<()> {
+    let parse = |line: Line| parse(Line { is_unfinished: line.is_unfinished && !options.files_are_closed, ..line });
     let (Opened { reader, size, is_plain }, part) = (source.open()?, options.part_bytes);
     if size <= part || !is_plain {
         return scan(reader, 0..u64::MAX, &parse, take).map(drop);

@@ -11,14 +11,14 @@ use super::number::Number;
 macro_rules! loose_struct {
     (
         $(#[$meta:meta])*
-        struct $name:ident $(<$generic:ident>)? {
+        $visibility:vis struct $name:ident $(<$generic:ident>)? {
             $($(#[$loose_meta:meta])* $loose:ident),* $(; $($(#[$typed_meta:meta])* $typed:ident: $type:ty),+)?
         }
     ) => {
         #[derive(Default, serde::Deserialize)]
         #[serde(default)]
         $(#[$meta])*
-        struct $name<'a $(, $generic: Default)?> {
+        $visibility struct $name<'a $(, $generic: Default)?> {
             $(#[serde(borrow)] $(#[$loose_meta])* $loose: $crate::read::loose::Loose<'a>,)*
             $($($(#[$typed_meta])* $typed: $type,)+)?
         }

@@ -1,0 +1,154 @@
+//! One attempt at one sample, as a trial.
+
+use std::collections::BTreeMap;
+
+use turnscope_core::pricing::Tokens;
+use turnscope_core::request::Fingerprint;
+use turnscope_core::run::{Call, Purpose, Refusal, Span, sum_of_claims};
+use turnscope_core::study::Status;
+
+use super::{Header, evaluation_id, name, run};
+use crate::agents::ThreadLog;
+use crate::evals::{Score, Trial, remainder, setting, sum};
+use crate::read::loose::Loose;
+use crate::tools::{self, Measured, hash};
+use crate::{Detail, provider};
+
+type Map<'a> = BTreeMap<String, Loose<'a>>;
+
+loose_struct! {
+    pub struct Sample { id, uuid, epoch, input, target, scores, error, error_retries, model_usage, role_usage, total_time; events: Vec<Event<'a>> }
+}
+
+loose_struct! {
+    /// An event, or one of the objects in it.
+    struct Event { event, id, timestamp, completed, model, role, cache, error, output, usage, function, arguments, result, value }
+}
+
+loose_struct! {
+    struct Counts { input_tokens, output_tokens, total_tokens, input_tokens_cache_read, input_tokens_cache_write, reasoning_tokens, total_cost }
+}
+
+/// Whether `input_tokens` includes the cache depends on the version and the provider. The total less the output always does.
+fn usage(json: Loose) -> (Tokens, Option<f64>) {
+    let counts = Counts::of(json);
+    let [output, read, write, reasoning] = [
+        counts.output_tokens,
+        counts.input_tokens_cache_read,
+        counts.input_tokens_cache_write,
+        counts.reasoning_tokens,
+    ]
+    .map(sum);
+    let input = sum(counts.total_tokens)
+        .zip(output)
+        .and_then(|(total, output)| total.checked_sub(output))
+        .or(sum(counts.input_tokens));
+    (provider::include_parts(Tokens::from_counts([input, output, read, write, reasoning])), counts.total_cost.number())
+}
+
+/// The lumps by which `model_usage` exceeds the calls that were seen.
+pub fn remainders<'a>(id: &str, model_usage: Loose, seen: impl Iterator<Item = &'a Call> + Clone) -> Vec<Call> {
+    let lumps = model_usage.parse::<Map>().unwrap_or_default().into_iter().filter_map(|(model, json)| {
+        let (setting, (total, cost)) = (setting(Some(&model)), usage(json));
+        remainder(
+            format!("{id}/{model}"),
+            setting.clone(),
+            total,
+            cost,
+            seen.clone().filter(|call| call.setting == setting),
+        )
+    });
+    lumps.collect()
+}
+
+pub(super) fn trial(sample: &Sample, plan: &Header, detail: Detail) -> Trial {
+    let (task, trial) = (name(sample.id), sample.epoch.count().unwrap_or(1).to_string());
+    let run_id = format!("{task}#{trial}@{}", evaluation_id(plan));
+    // This tells one attempt at a sample from another.
+    let id = sample.uuid.owned().unwrap_or_else(|| run_id.clone());
+    let mut log = ThreadLog::new(&run_id, detail);
+    let mut latest = 0;
+    for (index, event) in sample.events.iter().enumerate() {
+        let span = Span::new(event.timestamp.time_ms(), event.completed.time_ms());
+        match event.event.word() {
+            // A reply from Inspect's own cache was not billed.
+            "model" if event.cache.word() != "read" => {
+                let (tokens, claimed_usd) = usage(Event::of(event.output).usage);
+                let call = Call::new(
+                    format!("{id}/{index}"),
+                    setting(event.model.text().as_deref()),
+                    event.timestamp.time_ms(),
+                    tokens,
+                );
+                if tokens.known() == 0 && event.error.text().is_some_and(|message| provider::shows_refusal(&message)) {
+                    log.refusals.push(Refusal { id: call.id, setting: call.setting, at_ms: call.at_ms });
+                    continue;
+                }
+                let purpose = if event.role.word() == "grader" { Purpose::Evaluation } else { Purpose::Task };
+                latest = log.add(Call { purpose, failed: event.error.is_present(), span, claimed_usd, ..call });
+            }
+            "tool" if detail == Detail::Full => {
+                let mut tool = tools::tool_use(&tools::name(event.function), event.arguments);
+                (tool.result, tool.span) = (Some(Measured::of(event.result).result(event.error.is_present())), span);
+                log.choose(latest, hash(event.id.0) ^ index as u64, tool, None);
+            }
+            _ => {}
+        }
+    }
+    // Without events, `role_usage` still tells the grader's part of `model_usage`.
+    let grader = |roles: Loose<'_>| {
+        roles.parse::<Map>().and_then(|roles| roles.get("grader").map(|role| role.0.to_owned())).unwrap_or_default()
+    };
+    let (calls, grader_model) =
+        (&mut log.thread.calls, Header::of(Loose(&grader(plan.model_roles))).model.owned::<String>());
+    let (total, cost) = usage(Loose(&grader(sample.role_usage)));
+    let graded = remainder(
+        format!("{id}/grader"),
+        setting(grader_model.as_deref()),
+        total,
+        cost,
+        calls.iter().filter(|call| call.purpose == Purpose::Evaluation),
+    );
+    calls.extend(graded.filter(|_| grader_model.is_some()).map(|lump| Call { purpose: Purpose::Evaluation, ..lump }));
+    calls.extend(remainders(&id, sample.model_usage, calls.iter()));
+
+    let agents_own = calls.iter().filter(|call| call.purpose != Purpose::Evaluation);
+    let claimed_usd = sum_of_claims(agents_own.map(|call| call.claimed_usd));
+    Trial {
+        fingerprint: Fingerprint::of_json(&(task_text(sample.input), sample.target.parse::<serde_json::Value>())),
+        status: if sample.error.is_present() { Status::Failed } else { Status::Completed },
+        scores: sample.scores.parse::<Map>().unwrap_or_default().into_iter().flat_map(scores).collect(),
+        duration_ms: sample.total_time.number().map(|seconds| (seconds * 1e6).round() / 1e3),
+        claimed_usd,
+        is_whole: sample.error_retries.list::<Loose>().is_empty()
+            && sample.events.iter().all(|event| event.cache.word() != "read"),
+        run: run(run_id, plan, log.thread, log.refusals),
+        task,
+        trial,
+    }
+}
+
+/// A sample's input, without the random ids that its messages get in each run.
+fn task_text(input: Loose) -> serde_json::Value {
+    let mut input: serde_json::Value = input.parse().unwrap_or_default();
+    input
+        .as_array_mut()
+        .into_iter()
+        .flatten()
+        .filter_map(|message| message.as_object_mut())
+        .for_each(|message| drop(message.remove("id")));
+    input
+}
+
+/// A score that is an object gives one score for each of its keys, named `scorer.key`.
+fn scores((scorer, score): (String, Loose)) -> Vec<(String, Score)> {
+    let plain = |value: Loose| match value.word() {
+        "P" => Score::Number(0.5),
+        _ => Score::of_word(value.0.trim_matches('"')).unwrap_or(Score::Unknown),
+    };
+    let value = Event::of(score).value;
+    match value.parse::<Map>() {
+        Some(parts) => parts.into_iter().map(|(key, value)| (format!("{scorer}.{key}"), plain(value))).collect(),
+        None => vec![(scorer, plain(value))],
+    }
+}
