@@ -11,10 +11,11 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 from urllib.request import urlopen
 
 from growth import SHAPES
-from timing import ROOT, Timing, command, origin_of, ours, running
+from timing import ROOT, Timing, command, once, origin_of, ours, running
 
 
 def row(*cells: object) -> None:
@@ -30,18 +31,22 @@ def heading(*titles: str) -> None:
 def agent_logs(flags: argparse.Namespace) -> None:
     generator = [sys.executable, str(ROOT / "bench/make_agent_logs.py"), "home", "--seed", flags.seed]
     subprocess.run([*generator, "--megabytes", flags.megabytes], check=True, capture_output=True)
-    timings = {line: command(ours(line)) for line in ("usage", "usage --by tool", "report")}
-    timings["sync, the first"] = command(ours("sync --ledger l.db"), fresh="l.db")
-    timings["sync, nothing new"] = command(ours("sync --ledger l.db"))
-    timings["usage --ledger"] = command(ours("usage --ledger l.db"))
+    cases = {line: (ours(line), "") for line in ("usage", "usage --by tool", "report")}
+    cases["sync, the first"] = ours("sync --ledger l.db"), "l.db"
+    cases["sync, nothing new"] = ours("sync --ledger l.db"), ""
+    cases["usage --ledger"] = ours("usage --ledger l.db"), ""
     if flags.ccusage:
-        timings["ccusage daily"] = command([flags.ccusage, "daily", "--offline", "--json"])
-    base = timings.get("ccusage daily", timings["usage"])
+        cases["ccusage daily"] = [flags.ccusage, "daily", "--offline", "--json"], ""
+    # The commands take turns, so that a busy moment on the machine does not fall on one of them.
+    rounds = [{name: once(*case) for name, case in cases.items()} for _ in range(9)]
+    base = "ccusage daily" if flags.ccusage else "usage"
     heading(f"On {flags.megabytes} MB of logs", "Wall", "CPU", "Peak memory", "Wall ratio", "CPU ratio")
-    for name, timing in timings.items():
-        assert timing.cpu is not None and base.cpu
-        ratios = f"{timing.wall / base.wall:.2f}", f"{timing.cpu / base.cpu:.2f}"
-        row(f"`{name}`", f"{timing.wall:.3f} s", f"{timing.cpu:.2f} s", f"{timing.mebibytes} MiB", *ratios)
+    for name in cases:
+        timing = sorted(times[name] for times in rounds)[4]
+        wall = median(times[name].wall / times[base].wall for times in rounds)
+        cpu = median(times[name].cpu / times[base].cpu for times in rounds)
+        figures = f"{timing.wall:.3f} s", f"{timing.cpu:.2f} s", f"{timing.mebibytes} MiB"
+        row(f"`{name}`", *figures, f"{wall:.2f}", f"{cpu:.2f}")
 
 
 def duration(timing: Timing) -> str:

@@ -23,7 +23,7 @@ BINARY = os.environ.get("TURNSCOPE_BIN", str(ROOT / "target/release/turnscope"))
 @dataclass(order=True)
 class Timing:
     wall: float
-    cpu: float | None = None
+    cpu: float = 0
     mebibytes: int | None = None
 
 
@@ -35,20 +35,22 @@ def ours(line: str) -> list[str]:
     return [BINARY, *line.split()]
 
 
+def once(words: list[str], fresh: str = "") -> Timing:
+    """One run, after the file or folder `fresh` was removed."""
+    subprocess.run(["rm", "-rf", *fresh.split()], check=True)
+    # A child of this script would inherit its peak memory, so a small program starts the command.
+    start = time.perf_counter()
+    done = subprocess.run(["time", "-o", "used", "-f", "%U %S %M", *words], env=environment(), capture_output=True)
+    wall = time.perf_counter() - start
+    if done.returncode:
+        sys.exit(f"{' '.join(words)} failed: {done.stderr.decode()}")
+    user, system, kibibytes = map(float, Path("used").read_text().split())
+    return Timing(wall, user + system, int(kibibytes) // 1024)
+
+
 def command(words: list[str], fresh: str = "") -> Timing:
-    """The median of three runs, each after the file or folder `fresh` was removed."""
-    timings = []
-    for _ in range(3):
-        subprocess.run(["rm", "-rf", *fresh.split()], check=True)
-        # A child of this script would inherit its peak memory, so a small program starts the command.
-        start = time.perf_counter()
-        done = subprocess.run(["time", "-o", "used", "-f", "%U %S %M", *words], env=environment(), capture_output=True)
-        wall = time.perf_counter() - start
-        if done.returncode:
-            sys.exit(f"{' '.join(words)} failed: {done.stderr.decode()}")
-        user, system, kibibytes = map(float, Path("used").read_text().split())
-        timings.append(Timing(wall, user + system, int(kibibytes) // 1024))
-    return sorted(timings)[1]
+    """The median of three runs."""
+    return sorted(once(words, fresh) for _ in range(3))[1]
 
 
 def served(process: subprocess.Popen[str], ask: Callable[[], object]) -> Timing:
@@ -59,7 +61,7 @@ def served(process: subprocess.Popen[str], ask: Callable[[], object]) -> Timing:
         ask()
         walls.append(time.perf_counter() - start)
     peak = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]
-    return Timing(statistics.median(walls), None, int(peak) // 1024)
+    return Timing(statistics.median(walls), 0, int(peak) // 1024)
 
 
 @contextmanager
