@@ -14,7 +14,7 @@ use crate::Options;
 /// Small enough to stay in the processor's cache.
 const BUFFER: usize = 128 << 10;
 /// A buffer that grew for a long line is kept up to this size, since fresh memory is slow to touch.
-const KEPT: usize = 2 << 20;
+const KEPT: usize = 8 << 20;
 
 thread_local! {
     static SPARE_BUFFER: Cell<Vec<u8>> = Cell::default();
@@ -129,11 +129,11 @@ fn scan<T>(
             if filled >= RECORD_LIMIT {
                 return Err(too_large());
             }
-            buffer.resize(filled + filled.min(16 << 20), 0);
+            buffer.resize(filled + BUFFER, 0);
         }
     }
     buffer.truncate(KEPT);
-    buffer.shrink_to_fit();
+    buffer.shrink_to(KEPT);
     SPARE_BUFFER.set(buffer);
     Ok(number)
 }
