@@ -201,3 +201,21 @@ fn an_output_replaces_no_input_that_was_found_in_a_folder() {
     }
     (0..2).for_each(|_| drop(home.run("normalize logs --output logs/trace.json")));
 }
+
+#[test]
+fn rows_never_add_up_to_an_exact_figure_beside_an_unreadable_file() {
+    let home = Home::new();
+    home.write("logs/s.jsonl", &Log::new().call(0, 10, None).text);
+    home.write("logs/lost.jsonl.gz", b"\x1f\x8b\x08 and no more");
+    home.run("sync logs --ledger l.db");
+    for key in ["day", "run", "model"] {
+        let groups = home.json(&format!("usage logs --by {key}"))["groups"].take();
+        let totals = groups.as_array().unwrap().iter().map(|group| &group["usage"]["output_tokens"]["total"]);
+        assert_eq!(totals.filter(|total| total.is_null()).count(), 1, "{key}");
+        assert_eq!(home.json(&format!("usage --ledger l.db --by {key}"))["groups"], groups, "{key}");
+    }
+    let tools = home.json("usage logs --by tool --rates list")["groups"].take();
+    assert!(tools.as_array().unwrap().iter().all(|tool| tool["cost"]["total"].is_null()));
+    home.run("usage logs --output page.html");
+    assert!(home.read("page.html").contains(">1 run "));
+}

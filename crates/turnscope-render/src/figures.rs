@@ -89,7 +89,10 @@ fn at_least(figure: String, is_lower_bound: bool) -> String {
 }
 
 pub fn calls(figures: &Figures) -> String {
-    at_least(count(figures.model_calls), figures.has_uncounted_calls)
+    match figures.model_calls {
+        0 if figures.usage.input_tokens.total.is_none() => UNKNOWN.into(),
+        calls => at_least(count(calls), figures.has_uncounted_calls),
+    }
 }
 
 pub fn usage_bill(totals: &Figures) -> String {

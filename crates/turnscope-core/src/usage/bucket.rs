@@ -61,6 +61,13 @@ impl Bucket {
         *self.gaps.entry((cause, None, None)).or_default() += calls;
     }
 
+    /// Takes on the calls that `other` may be missing, which are its gaps that name no model.
+    pub fn spoil_like(&mut self, other: &Self) {
+        for ((cause, ..), &calls) in other.gaps.iter().filter(|((.., model), _)| model.is_none()) {
+            self.spoil(*cause, calls);
+        }
+    }
+
     pub fn figures(&self, rates: &Rates) -> Figures {
         let usage = self.tally.usage(!self.incomplete);
         let text = |name: &Option<Name>| name.as_deref().map(String::from);

@@ -167,14 +167,23 @@ impl<'a> Summary<'a> {
             // These divide a group's spend, at the end.
             Key::Tool | Key::Server => None,
         };
-        Some(*self.positions.entry(keys.iter().map(label).collect()).or_insert_with(|| {
+        Some(self.group(keys.iter().map(label).collect()))
+    }
+
+    fn group(&mut self, labels: Labels) -> usize {
+        *self.positions.entry(labels).or_insert_with(|| {
             self.groups.push(Bucket::default());
             self.groups.len() - 1
-        }))
+        })
     }
 
     pub fn finish(mut self, diagnostics: Vec<Diagnostic>) -> UsageReport {
         let (query, keys) = (self.query, &self.query.keys);
+        // A sheet has only the groups, and they must not add up to an exact figure when the totals are none.
+        if self.totals.incomplete && !self.groups.iter().any(|group| group.incomplete) {
+            let unlabelled = self.group(vec![None; keys.len()]);
+            self.groups[unlabelled].spoil_like(&self.totals);
+        }
         let mut groups = Vec::new();
         for (labels, position) in self.positions {
             let bucket = &mut self.groups[position];

@@ -54,6 +54,11 @@ fn label(group: &Group, key: Key) -> &str {
     group.key.get(&key).and_then(Option::as_deref).unwrap_or(UNKNOWN)
 }
 
+/// One group may stand for what could not be read.
+fn is_run(group: &Group) -> bool {
+    group.key[&Key::Run].is_some()
+}
+
 /// `asked` is the table that the user asked for. `link` gives the address of a run's page, if runs have pages.
 pub fn usage(overview: &Overview, asked: Option<&UsageReport>, link: Option<&dyn Fn(&str) -> String>) -> Page {
     let (runs, totals) = (&overview.runs, &overview.runs.totals);
@@ -69,7 +74,7 @@ pub fn usage(overview: &Overview, asked: Option<&UsageReport>, link: Option<&dyn
     let [input, output] = token_tiles(&totals.usage);
     let body = html! {
         h1 { (title) }
-        p.soft { (counted(runs.groups.len(), "run")) @if let Some(zone) = &runs.timezone { " · days in " (zone) } }
+        p.soft { (counted(runs.groups.iter().filter(|group| is_run(group)).count(), "run")) @if let Some(zone) = &runs.timezone { " · days in " (zone) } }
         (tiles([
             input,
             output,
@@ -190,7 +195,7 @@ fn run_list(report: &UsageReport, link: Option<&dyn Fn(&str) -> String>) -> Mark
             tbody { @for (index, group) in report.groups.iter().enumerate() {
                 @let (id, figures) = (label(group, Key::Run), &group.figures);
                 tr hidden[index >= FIRST_ROWS] {
-                    td.name { @if let Some(link) = link { a href=(link(id)) { (printable(id)) } } @else { (printable(id)) } }
+                    td.name { @if let Some(link) = link.filter(|_| is_run(group)) { a href=(link(id)) { (printable(id)) } } @else { (printable(id)) } }
                     td.minor.name { (printable(label(group, Key::Agent))) }
                     td.minor.name { (printable(label(group, Key::Project))) }
                     td.name { (figures.last_day.as_deref().unwrap_or(UNKNOWN)) }
