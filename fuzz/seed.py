@@ -57,5 +57,9 @@ for place in [ROOT / "examples", ROOT / "tests/fixtures", *map(Path, sys.argv[1:
     for seed in small:
         save("files", seed)
         save("folders", b"\x1e".join(b"%d%s" % (chance.randrange(10), part) for part in (seed, chance.choice(small))))
+        # An export in JSON, or one in protobuf, which opens with its first field.
+        if seed.startswith((b'{"resource', b"\n")):
+            for choice, frame in enumerate([b"", b"", b"\0" * 5] * 2):
+                save("batches", bytes([choice]) + frame + seed)
 for example in (ROOT / "examples").rglob("*.json"):
     save("requests", example.read_bytes()[:LARGEST])
