@@ -33,7 +33,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let Ok((import, stamps)) = import_changes(&[source], &Options::default(), &Default::default()) else { return };
     if !import.runs.is_empty() {
-        let mut ledger = Ledger::file(&folder.path().join("ledger.db"), Access::Write).unwrap();
+        let ledger = Ledger::file(&folder.path().join("ledger.db"), Access::Write).unwrap();
         ledger.sync(&Sync { runs: &import.runs, stamps: &stamps, machine: "m", user: None, now_ms: 0 }).unwrap();
         ledger.usage(&turnscope_fuzz::query(Key::Week), &Default::default()).unwrap();
     }

@@ -39,7 +39,7 @@ pub struct Sync {
 impl Sync {
     pub fn run(self) -> Result<()> {
         let sources = open_all(&self.inputs)?;
-        let (mut ledger, name) = open(&locate(self.ledger.as_deref())?, Access::Write)?;
+        let (ledger, name) = open(&locate(self.ledger.as_deref())?, Access::Write)?;
         if self.init {
             return print(format!("The tables of {name} are ready.\n").as_bytes());
         }

@@ -103,3 +103,21 @@ fn files_that_a_format_passed_over_are_read_by_the_next_sync() {
     home.run("sync @/tests/fixtures/logs --ledger l.db");
     assert_eq!(figures(&home, "--ledger l.db"), figures(&home, "@/tests/fixtures/logs"));
 }
+
+#[test]
+fn a_log_and_its_events_that_are_synced_at_once_give_each_call_once() {
+    let home = Home::new();
+    home.write("log", &Log::new().call(0, 100, None).call(0, 200, None).text);
+    home.write("events", telemetry(false, 1..=2));
+    home.run("sync --init --ledger l.db");
+    // Both syncs get as far as they can before either may write.
+    let holder = rusqlite::Connection::open(home.0.path().join("l.db")).unwrap();
+    holder.execute_batch("BEGIN IMMEDIATE").unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| home.run("sync log --ledger l.db"));
+        scope.spawn(|| home.run("sync events --ledger l.db"));
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        drop(holder);
+    });
+    assert_eq!(figures(&home, "--ledger l.db").0["model_calls"], 2);
+}

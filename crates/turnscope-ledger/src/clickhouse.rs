@@ -197,7 +197,7 @@ impl Store for Server {
         Err(self.refusal("with something other than a whole ClickHouse result; check the URL"))
     }
 
-    fn write(&mut self, tables: [(&Table, Rows); 4]) -> Result<()> {
+    fn write(&self, tables: [(&Table, Rows); 4]) -> Result<()> {
         for (table, rows) in tables {
             for batch in &rows.chunks(ROWS_PER_INSERT) {
                 let mut body =

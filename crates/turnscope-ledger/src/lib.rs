@@ -46,7 +46,11 @@ trait Store: Send {
     fn latest(&self, table: &Table) -> String;
     fn query(&self, sql: &str, take: &mut dyn FnMut(&[Value])) -> Result<()>;
     /// Each lot of rows is kept only if those before it were.
-    fn write(&mut self, tables: [(&Table, Rows); 4]) -> Result<()>;
+    fn write(&self, tables: [(&Table, Rows); 4]) -> Result<()>;
+    /// Keeps other writers out during `work`, and undoes it if it fails, where the store can do so.
+    fn in_transaction(&self, work: &dyn Fn() -> Result<()>) -> Result<()> {
+        work()
+    }
 }
 
 impl dyn Store {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use rusqlite::types::{Assign, ValueRef};
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use crate::schema::{TABLES, Table, Value};
 use crate::{Access, Error, FORMAT, Result, Rows, Store};
@@ -85,17 +85,22 @@ impl Store for Connection {
         Ok(())
     }
 
-    fn write(&mut self, tables: [(&Table, Rows); 4]) -> Result<()> {
-        let transaction = self.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    fn write(&self, tables: [(&Table, Rows); 4]) -> Result<()> {
         for (table, rows) in tables {
             let (name, key, places) = (table.name, table.key(), table.columns().map(|_| "?").join(", "));
             let updates =
                 table.columns().skip(table.key_length).map(|column| format!("{column} = excluded.{column}")).join(", ");
-            let mut upsert = transaction.prepare(&format!("INSERT INTO {name} VALUES ({places}) ON CONFLICT ({key}) DO UPDATE SET {updates} WHERE excluded.version > version"))?;
+            let mut upsert = self.prepare(&format!("INSERT INTO {name} VALUES ({places}) ON CONFLICT ({key}) DO UPDATE SET {updates} WHERE excluded.version > version"))?;
             for row in rows {
                 upsert.execute(rusqlite::params_from_iter(row))?;
             }
         }
+        Ok(())
+    }
+
+    fn in_transaction(&self, work: &dyn Fn() -> Result<()>) -> Result<()> {
+        let transaction = Transaction::new_unchecked(self, TransactionBehavior::Immediate)?;
+        work()?;
         Ok(transaction.commit()?)
     }
 }

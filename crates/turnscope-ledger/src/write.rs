@@ -56,8 +56,13 @@ impl Ledger {
         Ok(stamps)
     }
 
+    /// What is written depends on the twins that are there, so another sync must not come in between.
+    pub fn sync(&self, sync: &Sync) -> Result<()> {
+        self.0.in_transaction(&|| self.write(sync))
+    }
+
     /// The files are marked as read last, so that whatever fails, the next sync reads them again.
-    pub fn sync(&mut self, sync: &Sync) -> Result<()> {
+    fn write(&self, sync: &Sync) -> Result<()> {
         let refusals = sync.runs.iter().flat_map(|run| run.refusals.iter().map(move |refusal| (run, as_call(refusal))));
         let refusals: Vec<_> = refusals.collect();
         let mut entries: Vec<_> = refusals
