@@ -271,3 +271,20 @@ def test_a_call_counts_once_from_an_agents_log_events_and_spans(new_ledger, agen
         for source in order:
             sync(ledger, source)
         assert figures("--ledger", ledger)[0] == direct, order
+
+
+@needs_shared
+def test_a_sync_that_is_overtaken_by_its_twins_counts_each_call_once(nodes):
+    log, export = (SHARED / f"samples/agents/claude-code{kind}" for kind in ("", "-otlp"))
+    for pair in itertools.permutations([log, *export.glob("[lt]*.jsonl")], 2):
+        database, overtaking = next(DATABASES), [pair[1]]
+
+        def answer(sql, database=database, overtaking=overtaking):
+            if overtaking and ".calls FORMAT" in sql:
+                sync(f"{nodes[0].origin}/{database}", overtaking.pop())
+            return fetch(nodes[0].origin, "/", sql.encode())
+
+        with stand_in(answer) as origin:
+            sync(f"{origin}/{database}", pair[0])
+        assert not overtaking
+        assert figures("--ledger", f"{nodes[0].origin}/{database}")[0] == figures(*pair)[0], pair

@@ -197,21 +197,15 @@ impl Store for Server {
         Err(self.refusal("with something other than a whole ClickHouse result; check the URL"))
     }
 
-    fn write(&self, tables: [(&Table, Rows); 4]) -> Result<()> {
-        for (table, rows) in tables {
-            for batch in &rows.chunks(ROWS_PER_INSERT) {
-                let mut body =
-                    format!("INSERT INTO `{}`.{} FORMAT JSONEachRow\n", self.database, table.name).into_bytes();
-                for row in batch {
-                    serde::Serializer::collect_map(
-                        &mut serde_json::Serializer::new(&mut body),
-                        table.columns().zip(row),
-                    )
+    fn write(&self, table: &Table, rows: Rows) -> Result<()> {
+        for batch in &rows.chunks(ROWS_PER_INSERT) {
+            let mut body = format!("INSERT INTO `{}`.{} FORMAT JSONEachRow\n", self.database, table.name).into_bytes();
+            for row in batch {
+                serde::Serializer::collect_map(&mut serde_json::Serializer::new(&mut body), table.columns().zip(row))
                     .map_err(std::io::Error::from)?;
-                    body.push(b'\n');
-                }
-                self.post(&body)?;
+                body.push(b'\n');
             }
+            self.post(&body)?;
         }
         Ok(())
     }

@@ -45,11 +45,10 @@ trait Store: Send {
     /// What a query names to see only the latest version of each row.
     fn latest(&self, table: &Table) -> String;
     fn query(&self, sql: &str, take: &mut dyn FnMut(&[Value])) -> Result<()>;
-    /// Each lot of rows is kept only if those before it were.
-    fn write(&self, tables: [(&Table, Rows); 4]) -> Result<()>;
-    /// Keeps other writers out during `work`, and undoes it if it fails, where the store can do so.
-    fn in_transaction(&self, work: &dyn Fn() -> Result<()>) -> Result<()> {
-        work()
+    fn write(&self, table: &Table, rows: Rows) -> Result<()>;
+    /// Keeps other writers out, if the store can.
+    fn lock(&self) -> Result<Option<rusqlite::Transaction<'_>>> {
+        Ok(None)
     }
 }
 

@@ -44,6 +44,11 @@ impl Head {
         // The first half picks the shard, so it must not be negative.
         Self { id: [(id >> 65) as i64, id as i64], keys, shape, version: version(call, now_ms) }
     }
+
+    /// No later copy of the call can replace it.
+    pub fn alias_of(self, row: &Row) -> Self {
+        Self { keys: row.head.id, shape: Shape(Shape::ALIAS), version: i64::MAX, ..self }
+    }
 }
 
 /// Of two copies of a call, the one with more output wins, then a final one, then the one with more counts, then an
@@ -88,7 +93,8 @@ impl Row {
             std::array::from_fn(|field| (!shape.has(1 << field)).then_some(counts[field] as u64));
         let tokens = Tokens::from_counts([input, output, read, write, reasoning]);
         let tokens = Tokens { provisional: shape.has(Shape::PROVISIONAL), ..tokens };
-        let setting = Setting { provider, model, service_tier, branch, ..Setting::default() };
+        let witness = shape.witnesses().next().unwrap_or_default();
+        let setting = Setting { provider, model, service_tier, branch, witness };
         Self {
             head: Head { id: [id, id_rest], keys: [run_key, thread_key], shape, version },
             run: Run { id: run.unwrap_or_default(), agent: agent.unwrap_or_default(), project, user, ..Run::default() },

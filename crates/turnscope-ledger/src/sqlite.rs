@@ -85,22 +85,18 @@ impl Store for Connection {
         Ok(())
     }
 
-    fn write(&self, tables: [(&Table, Rows); 4]) -> Result<()> {
-        for (table, rows) in tables {
-            let (name, key, places) = (table.name, table.key(), table.columns().map(|_| "?").join(", "));
-            let updates =
-                table.columns().skip(table.key_length).map(|column| format!("{column} = excluded.{column}")).join(", ");
-            let mut upsert = self.prepare(&format!("INSERT INTO {name} VALUES ({places}) ON CONFLICT ({key}) DO UPDATE SET {updates} WHERE excluded.version > version"))?;
-            for row in rows {
-                upsert.execute(rusqlite::params_from_iter(row))?;
-            }
+    fn write(&self, table: &Table, rows: Rows) -> Result<()> {
+        let (name, key, places) = (table.name, table.key(), table.columns().map(|_| "?").join(", "));
+        let updates =
+            table.columns().skip(table.key_length).map(|column| format!("{column} = excluded.{column}")).join(", ");
+        let mut upsert = self.prepare(&format!("INSERT INTO {name} VALUES ({places}) ON CONFLICT ({key}) DO UPDATE SET {updates} WHERE excluded.version > version"))?;
+        for row in rows {
+            upsert.execute(rusqlite::params_from_iter(row))?;
         }
         Ok(())
     }
 
-    fn in_transaction(&self, work: &dyn Fn() -> Result<()>) -> Result<()> {
-        let transaction = Transaction::new_unchecked(self, TransactionBehavior::Immediate)?;
-        work()?;
-        Ok(transaction.commit()?)
+    fn lock(&self) -> Result<Option<Transaction<'_>>> {
+        Ok(Some(Transaction::new_unchecked(self, TransactionBehavior::Immediate)?))
     }
 }

@@ -1,33 +1,30 @@
 //! Joins new calls to the rows that already hold them, as another [`Witness`] recorded them.
 
 use foldhash::{HashMap, HashSet};
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use turnscope_core::twins::{self, Sighting, WINDOW_MS, Witness};
 
-use crate::row::{Entry, Head, Id, Row};
+use crate::row::{Entry, Id, Row};
 use crate::schema::{CALLS, NO_TIME, Shape};
 use crate::{Ledger, Result};
 
 #[derive(Default)]
 pub struct Joined<'a> {
-    /// Under each joined call's own id, a row that counts nothing and that no later copy of the call can replace.
+    /// Under each joined call's own id, a row that counts nothing.
     pub aliases: Vec<Entry<'a>>,
     pub rows: Vec<Row>,
+    /// The calls that may be in no row yet.
+    pub new: Vec<Entry<'a>>,
 }
 
 impl Ledger {
-    /// Takes the entries that have a twin out of `entries`.
+    /// Leaves in `entries` those that are known to have a row of their own.
     pub(crate) fn join_twins<'a>(&self, entries: &mut Vec<Entry<'a>>) -> Result<Joined<'a>> {
-        let mut has_telemetry = entries.iter().any(|entry| witness(entry) != Witness::Log);
-        let table = self.0.every_version(&CALLS);
-        self.0.each_row(&format!("SELECT shape FROM {table} WHERE shape >= {} LIMIT 1", Shape::EVENTS), |[_]| {
-            has_telemetry = true
-        })?;
-        if !has_telemetry {
-            return Ok(Joined::default());
+        if !self.has_telemetry(entries)? {
+            return Ok(Joined { new: std::mem::take(entries), ..Joined::default() });
         }
         let (mut held, mut changed, mut aliases) = (self.rows_near(entries)?, HashSet::default(), Vec::new());
-        let mut unknown = Vec::new();
+        let (mut unknown, mut unpaired) = (Vec::new(), Vec::new());
         for entry in std::mem::take(entries) {
             let alias = held.get(&entry.head.id).filter(|row| row.head.shape.has(Shape::ALIAS));
             match held.get_mut(&alias.map_or(entry.head.id, |alias| alias.head.keys)) {
@@ -44,19 +41,54 @@ impl Ledger {
             let lacks_it = |shape: Shape| !shape.has(Shape::ALIAS) && !shape.witnesses().contains(&witness);
             let rows = held.values_mut().filter(|row| lacks_it(row.head.shape));
             let mut rows = rows.sorted_unstable_by_key(|row| row.head.id).collect_vec();
-            let known = rows.iter().map(|row| sighting(&row.entry())).collect_vec();
-            let pairs = twins::pairs(&known, &new.iter().map(sighting).collect_vec());
+            let pairs = twins::pairs(&sightings(&rows), &new.iter().map(sighting).collect_vec());
             for &[row, twin] in &pairs {
                 let (row, twin) = (&mut rows[row], new[twin]);
                 row.absorb(&twin);
                 changed.insert(row.head.id);
-                let head = Head { keys: row.head.id, shape: Shape(Shape::ALIAS), version: i64::MAX, ..twin.head };
-                aliases.push(Entry { head, ..twin });
+                aliases.push(Entry { head: twin.head.alias_of(row), ..twin });
             }
             let paired: HashSet<_> = pairs.into_iter().map(|[_, twin]| twin).collect();
-            entries.extend((0..new.len()).filter(|position| !paired.contains(position)).map(|position| new[position]));
+            unpaired.extend((0..new.len()).filter(|position| !paired.contains(position)).map(|position| new[position]));
         }
-        Ok(Joined { aliases, rows: held.into_values().filter(|row| changed.contains(&row.head.id)).collect() })
+        let rows = held.into_values().filter(|row| changed.contains(&row.head.id)).collect();
+        Ok(Joined { aliases, rows, new: unpaired })
+    }
+
+    /// Joins calls that were just written to twins that another sync wrote meanwhile. That sync may be doing the same,
+    /// so it is always the later witness's row that becomes the alias, whoever wrote it.
+    pub(crate) fn join_latecomers(&self, written: &[Entry]) -> Result<()> {
+        if written.is_empty() || !self.has_telemetry(written)? {
+            return Ok(());
+        }
+        let own: HashSet<_> = written.iter().map(|entry| entry.head.id).collect();
+        let mut rows = self.rows_near(written)?.into_values().sorted_unstable_by_key(|row| row.head.id).collect_vec();
+        let mut changed = HashSet::default();
+        for (later, are_copies_own) in iproduct!([Witness::Events, Witness::Spans], [true, false]) {
+            let calls = rows.iter_mut().filter(|row| !row.head.shape.has(Shape::ALIAS));
+            let (mut copies, mut originals): (Vec<_>, Vec<_>) =
+                calls.partition(|row| own.contains(&row.head.id) == are_copies_own);
+            copies.retain(|row| row.head.shape.witnesses().eq([later]));
+            originals.retain(|row| row.call.setting.witness < later && !row.head.shape.witnesses().contains(&later));
+            for [original, copy] in twins::pairs(&sightings(&originals), &sightings(&copies)) {
+                let (original, copy) = (&mut originals[original], &mut copies[copy]);
+                original.absorb(&copy.entry());
+                copy.head = copy.head.alias_of(original);
+                changed.extend([original.head.id, copy.head.id]);
+            }
+        }
+        let changed = rows.iter().filter(|row| changed.contains(&row.head.id)).map(Row::entry);
+        let (aliases, joined) = changed.partition(|entry| entry.head.shape.has(Shape::ALIAS));
+        self.write_calls(aliases, joined)
+    }
+
+    /// Among the entries or in the ledger. Without any, no call has a twin.
+    fn has_telemetry(&self, entries: &[Entry]) -> Result<bool> {
+        let mut found = entries.iter().any(|entry| witness(entry) != Witness::Log);
+        let sql =
+            format!("SELECT shape FROM {} WHERE shape >= {} LIMIT 1", self.0.every_version(&CALLS), Shape::EVENTS);
+        self.0.each_row(&sql, |[_]| found = true)?;
+        Ok(found)
     }
 
     /// The rows from the time of the entries that have the id or the input count of one.
@@ -86,6 +118,10 @@ impl Ledger {
 
 fn witness(entry: &Entry) -> Witness {
     entry.call.setting.witness
+}
+
+fn sightings(rows: &[&mut Row]) -> Vec<Sighting> {
+    rows.iter().map(|row| sighting(&row.entry())).collect()
 }
 
 fn sighting(Entry { head, run, call, .. }: &Entry) -> Sighting {

@@ -56,13 +56,8 @@ impl Ledger {
         Ok(stamps)
     }
 
-    /// What is written depends on the twins that are there, so another sync must not come in between.
-    pub fn sync(&self, sync: &Sync) -> Result<()> {
-        self.0.in_transaction(&|| self.write(sync))
-    }
-
     /// The files are marked as read last, so that whatever fails, the next sync reads them again.
-    fn write(&self, sync: &Sync) -> Result<()> {
+    pub fn sync(&self, sync: &Sync) -> Result<()> {
         let refusals = sync.runs.iter().flat_map(|run| run.refusals.iter().map(move |refusal| (run, as_call(refusal))));
         let refusals: Vec<_> = refusals.collect();
         let mut entries: Vec<_> = refusals
@@ -73,10 +68,13 @@ impl Ledger {
             let (keys, is_subagent) = ([run_key(run), thread_key(&run.agent, &thread.id)], thread.subagent.is_some());
             entries.extend(thread.calls.iter().map(|call| sync.entry(run, call, keys, Shape::of(call, is_subagent))));
         }
-        let Joined { aliases, rows } = self.join_twins(&mut entries)?;
-        entries.extend(rows.iter().map(Row::entry));
-        // Both stores write fastest in the order of their key.
-        entries.sort_unstable_by_key(|entry| entry.head.id);
+        // Which calls are new depends on what is there, so another sync should not come in between.
+        let lock = self.0.lock()?;
+        let Joined { aliases, rows, mut new } = self.join_twins(&mut entries)?;
+        let unguarded = if lock.is_none() { new.clone() } else { Vec::new() };
+        new.extend(entries.into_iter().chain(rows.iter().map(Row::entry)));
+        self.write_calls(aliases, new)?;
+        self.join_latecomers(&unguarded)?;
 
         let machine = key(sync.machine);
         let numbers = |numbers: &[i64]| numbers.iter().copied().chain([sync.now_ms]).map(Value::Number).collect();
@@ -85,13 +83,17 @@ impl Ledger {
             .into_iter()
             .map(|((file, run), [after, before, records])| numbers(&[file, machine, run, after, before, records]));
         let mut files = sync.stamps.iter().map(|(&file, &stamp)| numbers(&[file as i64, machine, stamp as i64]));
-        self.0.write([
-            // With its alias in place, a join that was cut off is finished by the next sync.
-            (&CALLS, &mut aliases.into_iter().map(Entry::values)),
-            (&CALLS, &mut entries.into_iter().map(Entry::values)),
-            (&GAPS, &mut gaps),
-            (&FILES, &mut files),
-        ])
+        self.0.write(&GAPS, &mut gaps)?;
+        self.0.write(&FILES, &mut files)?;
+        Ok(lock.map_or(Ok(()), |transaction| transaction.commit())?)
+    }
+
+    pub(crate) fn write_calls(&self, aliases: Vec<Entry>, mut entries: Vec<Entry>) -> Result<()> {
+        // With its alias in place, a join that was cut off is finished by the next sync.
+        self.0.write(&CALLS, &mut aliases.into_iter().map(Entry::values))?;
+        // Both stores write fastest in the order of their key.
+        entries.sort_unstable_by_key(|entry| entry.head.id);
+        self.0.write(&CALLS, &mut entries.into_iter().map(Entry::values))
     }
 
     /// By file and run: the times that enclose its unreadable records, and their number.
