@@ -174,7 +174,9 @@ impl Mul for &Decimal {
 
 impl AddAssign<&Decimal> for Decimal {
     fn add_assign(&mut self, other: &Decimal) {
-        *self = &*self + other;
+        if !other.is_zero() {
+            *self = &*self + other;
+        }
     }
 }
 

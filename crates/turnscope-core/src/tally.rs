@@ -73,6 +73,13 @@ impl Tally {
         self.price.add(price);
     }
 
+    pub fn merge(&mut self, other: &Self) {
+        self.calls += other.calls;
+        self.known = std::array::from_fn(|field| self.known[field].saturating_add(other.known[field]));
+        self.unknown_calls = std::array::from_fn(|field| self.unknown_calls[field] + other.unknown_calls[field]);
+        self.price.add(&other.price);
+    }
+
     /// `complete` says that no call is missing.
     pub fn usage(&self, complete: bool) -> UsageSums {
         let [input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, reasoning_tokens] =

@@ -1,4 +1,4 @@
-//! The profile is a partition of the bill.
+//! The profile is a partition of the bill, and runs add up alike on one core and on several.
 
 use std::sync::Arc;
 
@@ -8,7 +8,8 @@ use turnscope_core::Decimal;
 use turnscope_core::pricing::Tokens;
 use turnscope_core::rates::{Rates, Source};
 use turnscope_core::report::report;
-use turnscope_core::run::{Assumptions, Call, Context, Run, Setting, Thread, ToolResult, ToolUse};
+use turnscope_core::run::{Assumptions, Call, Context, Damage, Refusal, Run, Setting, Thread, ToolResult, ToolUse};
+use turnscope_core::usage::{Key, Query, Summary, summarize};
 
 /// The first has a long-context tier, and the last has no price.
 const MODELS: [&str; 3] = ["claude-sonnet-4-5", "claude-haiku-4-5", "unheard-of"];
@@ -62,5 +63,23 @@ proptest! {
         prop_assert_eq!(items.iter().map(|item| item.tokens).sum::<u64>(), usage.input_tokens.known + usage.output_tokens.known);
         prop_assert_eq!(items.iter().filter_map(|item| item.at_least.as_ref()).sum::<Decimal>(), report.accounting.cost.amount.at_least.unwrap_or_default());
         prop_assert_eq!(items.iter().filter_map(|item| item.cost.as_ref()).sum::<Decimal>(), report.accounting.cost.amount.known_subtotal.unwrap_or_default());
+    }
+
+    #[test]
+    fn runs_add_up_alike_in_parts(runs in prop::collection::vec((prop::collection::vec(call(), 1..4), any::<[bool; 4]>()), 0..9), keys in prop::sample::subsequence(vec![Key::Day, Key::Model, Key::Server], 1..3)) {
+        let run = |(mut calls, [is_damaged, is_subagent, is_odd, is_later]): (Vec<Call>, [bool; 4])| {
+            let first = &mut calls[0];
+            (first.failed, first.lump, first.claimed_usd) = (is_odd, is_odd.then_some(0), is_odd.then_some(0.1));
+            first.at_ms = first.at_ms.map(|at_ms| at_ms + i64::from(is_later) * 86_400_000);
+            let refusals = vec![Refusal { id: "".into(), setting: first.setting.clone(), at_ms: first.at_ms }];
+            let threads = vec![Thread { subagent: is_subagent.then(|| "helper".into()), calls, ..Thread::default() }];
+            Run { threads, refusals, damage: Vec::from_iter(is_damaged.then(Damage::default)), ..Run::default() }
+        };
+        let (runs, rates) = (Vec::from_iter(runs.into_iter().map(run)), Rates::new(vec![Source::built_in()]).unwrap());
+        let query = Query { keys, since: None, until: None, zone: jiff::tz::TimeZone::UTC, assumptions: Assumptions::default() };
+        let mut whole = Summary::new(&query, &rates);
+        runs.iter().for_each(|run| whole.add(run));
+        let [whole, parts] = [whole.finish(Vec::new()), summarize(&runs, &query, &rates, Vec::new())].map(serde_json::to_value);
+        prop_assert_eq!(whole.unwrap(), parts.unwrap());
     }
 }

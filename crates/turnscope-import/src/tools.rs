@@ -127,7 +127,10 @@ fn decoded_size(text: &str) -> u64 {
     static NEEDLES: LazyLock<[Finder; 2]> = LazyLock::new(|| [Finder::new(r"\\"), Finder::new(r"\u")]);
     let (bytes, [backslash, unicode]) = (text.as_bytes(), &*NEEDLES);
     // Escapes are counted rather than visited, because code has one on every line.
-    let escapes = memchr::memchr_iter(b'\\', bytes).count() - backslash.find_iter(bytes).count();
+    let escapes = match memchr::memchr_iter(b'\\', bytes).count() {
+        0 => return text.len() as u64,
+        backslashes => backslashes - backslash.find_iter(bytes).count(),
+    };
     let is_escape = |&at: &usize| !is_escaped(bytes, at);
     let codes = unicode
         .find_iter(bytes)

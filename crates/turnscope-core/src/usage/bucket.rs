@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{Figures, GapSum};
 use crate::pricing::{Cause, Interval, Price};
-use crate::profile::Spend;
+use crate::profile::{Kind, Leaf, Spend};
 use crate::rates::Rates;
 use crate::run::{Call, Name};
 use crate::tally::{Cost, Explained, Sum, Tally, UsageSums};
@@ -24,8 +24,8 @@ pub struct Bucket {
     gaps: BTreeMap<(Cause, Option<Name>, Option<Name>), u64>,
     pub last_day: Option<jiff::civil::Date>,
     pub incomplete: bool,
-    /// The same spend, divided by tool and server.
-    pub shares: HashMap<[CompactString; 2], Share>,
+    /// The same spend, divided by kind and tool.
+    pub shares: HashMap<(Kind, Option<CompactString>), Share>,
 }
 
 #[derive(Default)]
@@ -53,6 +53,23 @@ impl Bucket {
             *self.gaps.entry((cause, call.setting.provider.clone(), Some(priced_as.clone()))).or_default() +=
                 call.count();
         }
+    }
+
+    pub fn share(&mut self, leaf: &Leaf) -> &mut Share {
+        self.shares.entry((leaf.kind, leaf.tool.map(Into::into))).or_default()
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.tally.merge(&other.tally);
+        self.has_uncounted_calls |= other.has_uncounted_calls;
+        self.failed_calls += other.failed_calls;
+        self.refused_requests += other.refused_requests;
+        self.cache = (self.cache.0 + other.cache.0, self.cache.1 + other.cache.1);
+        self.subagent_tokens += other.subagent_tokens;
+        other.gaps.iter().for_each(|(gap, calls)| *self.gaps.entry(gap.clone()).or_default() += calls);
+        self.last_day = self.last_day.max(other.last_day);
+        self.incomplete |= other.incomplete;
+        other.shares.iter().for_each(|(key, share)| self.shares.entry(key.clone()).or_default().merge(share));
     }
 
     /// Notes that `calls` calls may be missing.
@@ -102,6 +119,12 @@ impl Bucket {
 }
 
 impl Share {
+    pub fn merge(&mut self, other: &Self) {
+        self.spend.add(&other.spend);
+        self.subagent_tokens += other.subagent_tokens;
+        self.uses += other.uses;
+    }
+
     /// Whatever is unknown about the whole could belong to any of its shares.
     pub fn figures(&self, whole: &Figures, holds_the_calls: bool) -> Figures {
         let Spend { input, output, cache_read, cache_write, reasoning, cost, .. } = &self.spend;

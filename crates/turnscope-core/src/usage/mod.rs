@@ -11,6 +11,7 @@ use foldhash::HashMap;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
+use rayon::prelude::*;
 
 use crate::Decimal;
 use crate::pricing::{self, Cause};
@@ -52,11 +53,14 @@ pub struct Summary<'a> {
     limitations: BTreeSet<&'static str>,
 }
 
-/// Adds up runs that are all at hand.
+/// Adds up runs that are all at hand, on every core. Sums are exact, so their order cannot show.
 pub fn summarize(runs: &[Run], query: &Query, rates: &Rates, diagnostics: Vec<Diagnostic>) -> UsageReport {
-    let mut summary = Summary::new(query, rates);
-    runs.iter().for_each(|run| summary.add(run));
-    summary.finish(diagnostics)
+    let empty = || Summary::new(query, rates);
+    let parts = runs.par_iter().fold(empty, |mut summary, run| {
+        summary.add(run);
+        summary
+    });
+    parts.reduce_with(Summary::merge).unwrap_or_else(empty).finish(diagnostics)
 }
 
 impl<'a> Summary<'a> {
@@ -100,13 +104,13 @@ impl<'a> Summary<'a> {
             let quote = self.pricer.quote(call);
             if let Some(walker) = &mut walker {
                 if group.is_some() && group != charged_group {
-                    walker.flush(&mut sink(query, charged_group.map(|group| &mut self.groups[group]), is_subagent));
+                    walker.flush(&mut sink(charged_group.map(|group| &mut self.groups[group]), is_subagent));
                     charged_group = group;
                 }
                 walker.step(
                     call,
                     group.map(|_| quote),
-                    &mut sink(query, charged_group.map(|group| &mut self.groups[group]), is_subagent),
+                    &mut sink(charged_group.map(|group| &mut self.groups[group]), is_subagent),
                 );
             }
             let Some(group) = group.map(|group| &mut self.groups[group]) else {
@@ -115,21 +119,16 @@ impl<'a> Summary<'a> {
                 }
                 continue;
             };
-            if damaged > 0 && !group.incomplete {
-                // How many of the records were this group's is not known.
-                group.spoil(Cause::UnreadableLines, 1);
-            }
+            group.incomplete |= damaged > 0;
             for tool in call.tools().iter().filter(|_| walker.is_some()) {
-                query.share(group, &Leaf { tool: Some(&tool.name), ..Kind::ToolResult.into() }).uses += 1;
+                group.share(&Leaf { tool: Some(&tool.name), ..Kind::ToolResult.into() }).uses += 1;
             }
             if call.count() == 0 {
                 self.limitations
                     .insert("Some spend is recorded only as a sum, so there were more calls than are counted.");
             }
             if let Some(usd) = call.claimed_usd.and_then(Decimal::from_f64) {
-                let claim = self.claim.get_or_insert_default();
-                claim.usd += &usd;
-                claim.calls += call.count();
+                self.claim.get_or_insert_default().add(&Claim { usd, calls: call.count() });
             }
             let (price, causes) = quote.price(call);
             let causes: Vec<_> = pricing::explain(causes, self.rates.currency().is_some(), call.failed).collect();
@@ -139,7 +138,7 @@ impl<'a> Summary<'a> {
             }
         }
         if let Some(walker) = &mut walker {
-            walker.flush(&mut sink(query, charged_group.map(|group| &mut self.groups[group]), is_subagent));
+            walker.flush(&mut sink(charged_group.map(|group| &mut self.groups[group]), is_subagent));
         }
     }
 
@@ -177,8 +176,23 @@ impl<'a> Summary<'a> {
         })
     }
 
+    fn merge(mut self, other: Self) -> Self {
+        self.totals.merge(&other.totals);
+        for (labels, position) in other.positions {
+            let own = self.group(labels);
+            self.groups[own].merge(&other.groups[position]);
+        }
+        other.claim.iter().for_each(|claim| self.claim.get_or_insert_default().add(claim));
+        self.limitations.extend(other.limitations);
+        self
+    }
+
     pub fn finish(mut self, diagnostics: Vec<Diagnostic>) -> UsageReport {
         let (query, keys) = (self.query, &self.query.keys);
+        for group in self.groups.iter_mut().filter(|group| group.incomplete) {
+            // How many of the records were this group's is not known.
+            group.spoil(Cause::UnreadableLines, 1);
+        }
         // A sheet has only the groups, and they must not add up to an exact figure when the totals are none.
         if self.totals.incomplete && !self.groups.iter().any(|group| group.incomplete) {
             let unlabelled = self.group(vec![None; keys.len()]);
@@ -186,7 +200,7 @@ impl<'a> Summary<'a> {
         }
         let mut groups = Vec::new();
         for (labels, position) in self.positions {
-            let bucket = &mut self.groups[position];
+            let bucket = &self.groups[position];
             let figures = bucket.figures(self.rates);
             let key = |[tool, server]: &[CompactString; 2]| {
                 let label = |(&key, label): (&Key, &Option<CompactString>)| match key {
@@ -197,9 +211,12 @@ impl<'a> Summary<'a> {
                 keys.iter().zip(&labels).map(label).collect()
             };
             if query.needs_tools() {
-                let output = query.share_names(&Kind::Output.into());
-                bucket.shares.entry(output.clone()).or_default();
-                groups.extend(bucket.shares.iter().map(|(names, share)| Group {
+                let output = query.share_names(Kind::Output, None);
+                let mut shares = HashMap::from_iter([(output.clone(), Share::default())]);
+                for ((kind, tool), share) in &bucket.shares {
+                    shares.entry(query.share_names(*kind, tool.as_deref())).or_default().merge(share);
+                }
+                groups.extend(shares.iter().map(|(names, share)| Group {
                     key: key(names),
                     figures: share.figures(&figures, *names == output),
                 }));
@@ -230,17 +247,13 @@ impl<'a> Summary<'a> {
 }
 
 /// Before any call has been charged there is no group, and nothing to put in one.
-fn sink<'s, 'r>(
-    query: &'s Query,
-    mut group: Option<&'s mut Bucket>,
-    is_subagent: bool,
-) -> impl FnMut(&Segment<'r>, Spend) + use<'s, 'r> {
+fn sink<'s, 'r>(mut group: Option<&'s mut Bucket>, is_subagent: bool) -> impl FnMut(&Segment<'r>, Spend) + use<'s, 'r> {
     move |segment, spend| {
         if let Some(group) = group
             .as_mut()
             .filter(|_| spend.tokens() + spend.cache_read + spend.cache_write > 0 || !spend.cost.is_zero())
         {
-            let share = query.share(group, &segment.leaf);
+            let share = group.share(&segment.leaf);
             share.spend.add(&spend);
             share.subagent_tokens += if is_subagent { spend.tokens() } else { 0 };
         }
@@ -254,18 +267,14 @@ impl Query {
     }
 
     /// Spend that is no tool's goes under its kind, in brackets.
-    fn share_names(&self, leaf: &Leaf) -> [CompactString; 2] {
-        let kind = || format_compact!("({})", leaf.kind);
+    fn share_names(&self, kind: Kind, tool: Option<&str>) -> [CompactString; 2] {
+        let kind = || format_compact!("({kind})");
         let server =
-            || leaf.tool.map_or_else(kind, |tool| mcp_names(tool).map_or("(built in)", |(server, _)| server).into());
+            || tool.map_or_else(kind, |tool| mcp_names(tool).map_or("(built in)", |(server, _)| server).into());
         let if_wanted = |key, name: &dyn Fn() -> CompactString| {
             if self.keys.contains(&key) { name() } else { CompactString::default() }
         };
-        [if_wanted(Key::Tool, &|| leaf.tool.map_or_else(kind, Into::into)), if_wanted(Key::Server, &server)]
-    }
-
-    fn share<'b>(&self, group: &'b mut Bucket, leaf: &Leaf) -> &'b mut Share {
-        group.shares.entry(self.share_names(leaf)).or_default()
+        [if_wanted(Key::Tool, &|| tool.map_or_else(kind, Into::into)), if_wanted(Key::Server, &server)]
     }
 
     fn day(&self, at_ms: Option<i64>) -> Option<Date> {

@@ -72,6 +72,13 @@ pub struct GapSum {
     pub calls: u64,
 }
 
+impl Claim {
+    pub(super) fn add(&mut self, other: &Self) {
+        self.usd += &other.usd;
+        self.calls += other.calls;
+    }
+}
+
 impl Figures {
     /// The least cost, then known tokens.
     pub fn size(&self) -> (Option<&Decimal>, u64) {
