@@ -19,14 +19,24 @@ loose_struct! {
 }
 
 loose_struct! {
-    /// The fields of every kind of payload, and of the objects inside them.
+    /// The fields of every frequent kind of payload. Each one more slows every line, so rare kinds have their own.
     struct Payload {
-        #[serde(rename = "type")] kind, id, cwd, git, branch, source, subagent, thread_spawn, parent_thread_id,
-        forked_from_id, history_base, subagent_history_start_ordinal, agent_role, turn_id, model, service_tier,
-        thread_settings, response_id, role, name, namespace, call_id, arguments, input, output, item, command,
-        parsed_cmd, path, exit_code, changes, agent_thread_id;
+        #[serde(rename = "type")] kind, turn_id, model, thread_settings, response_id, role, name, namespace, call_id,
+        arguments, input, output, item;
         content: Content<'a>, usage: Option<Box<Counts>>, info: Option<Box<Info>>
     }
+}
+
+loose_struct! {
+    /// A session's line, and the objects inside it.
+    struct Meta {
+        payload, id, cwd, git, branch, source, subagent, thread_spawn, parent_thread_id, forked_from_id, history_base,
+        subagent_history_start_ordinal, agent_role, service_tier
+    }
+}
+
+loose_struct! {
+    struct Item { #[serde(rename = "type")] kind, command, parsed_cmd, path, exit_code, changes, agent_thread_id }
 }
 
 #[derive(Deserialize)]
@@ -114,7 +124,11 @@ static LAYOUTS: LazyLock<[Layout; 1]> =
 pub fn parse(json: &str, detail: Detail) -> serde_json::Result<Record> {
     excerpt::parse(json, &*LAYOUTS, |json, aside| {
         let line: Line = serde_json::from_str(json)?;
-        let what = line.payload.as_ref().map_or(What::Other, |payload| payload.what(line.kind.word(), aside, detail));
+        let what = match (line.kind.word(), &line.payload) {
+            (_, None) => What::Other,
+            ("session_meta", _) => What::Session(Meta::of(Meta::of(Loose(json)).payload).session().into()),
+            (kind, Some(payload)) => payload.what(kind, aside, detail),
+        };
         Ok(Record { at_ms: line.timestamp.time_ms(), ordinal: line.ordinal.count(), what })
     })
 }
@@ -122,12 +136,11 @@ pub fn parse(json: &str, detail: Detail) -> serde_json::Result<Record> {
 impl Payload<'_> {
     fn what(&self, kind: &str, aside: Aside, detail: Detail) -> What {
         match (kind, self.kind.word()) {
-            ("session_meta", _) => What::Session(self.session().into()),
             ("turn_context", _) | ("event_msg", "task_started") => {
                 What::Turn { id: self.turn_id.owned(), model: self.model.owned() }
             }
             ("event_msg", "thread_settings_applied") => What::ServiceTier(
-                Payload::of(self.thread_settings).service_tier.text().and_then(|tier| provider::service_tier(&tier)),
+                Meta::of(self.thread_settings).service_tier.text().and_then(|tier| provider::service_tier(&tier)),
             ),
             ("token_usage_record", _) => What::Response {
                 id: self.response_id.owned(),
@@ -155,26 +168,9 @@ impl Payload<'_> {
                 What::Output(hash(self.call_id.0), result(aside.restore(self.output)))
             }
             ("event_msg", "item_completed") => {
-                Payload::of(self.item).effect().map_or(What::Other, |effect| What::Effect(effect.into()))
+                Item::of(self.item).effect().map_or(What::Other, |effect| What::Effect(effect.into()))
             }
             _ => What::Other,
-        }
-    }
-
-    fn session(&self) -> Session {
-        let subagent = Payload::of(self.source).subagent;
-        let spawn = Payload::of(Payload::of(subagent).thread_spawn);
-        Session {
-            id: self.id.owned(),
-            parent: self.parent_thread_id.owned().or(spawn.parent_thread_id.owned()),
-            role: subagent
-                .is_present()
-                .then(|| spawn.agent_role.owned().or(subagent.owned()).unwrap_or_else(|| "subagent".into())),
-            forked_from: self.forked_from_id.owned(),
-            cwd: self.cwd.owned(),
-            branch: Payload::of(self.git).branch.owned(),
-            own_from_ordinal: self.subagent_history_start_ordinal.count().unwrap_or(0),
-            has_history_base: self.history_base.is_present(),
         }
     }
 
@@ -198,16 +194,35 @@ impl Payload<'_> {
             ..tools::tool_use(&name, Loose::default())
         }
     }
+}
 
+impl Meta<'_> {
+    fn session(&self) -> Session {
+        let subagent = Meta::of(self.source).subagent;
+        let spawn = Meta::of(Meta::of(subagent).thread_spawn);
+        Session {
+            id: self.id.owned(),
+            parent: self.parent_thread_id.owned().or(spawn.parent_thread_id.owned()),
+            role: subagent
+                .is_present()
+                .then(|| spawn.agent_role.owned().or(subagent.owned()).unwrap_or_else(|| "subagent".into())),
+            forked_from: self.forked_from_id.owned(),
+            cwd: self.cwd.owned(),
+            branch: Meta::of(self.git).branch.owned(),
+            own_from_ordinal: self.subagent_history_start_ordinal.count().unwrap_or(0),
+            has_history_base: self.history_base.is_present(),
+        }
+    }
+}
+
+impl Item<'_> {
     fn effect(&self) -> Option<ToolUse> {
         let mut effect = ToolUse::new("");
         match self.kind.word() {
             "CommandExecution" => {
                 let command = tools::words(self.command)?;
                 tools::run_command(&mut effect, &command);
-                if let Some([only]) =
-                    self.parsed_cmd.parse::<[Payload; 1]>().filter(|[only]| only.kind.word() == "read")
-                {
+                if let Some([only]) = self.parsed_cmd.parse::<[Item; 1]>().filter(|[only]| only.kind.word() == "read") {
                     (effect.action, effect.target) =
                         (Action::Read, only.path.text().map(|path| tools::shorten(&path)).or(effect.target));
                 }
