@@ -1,124 +1,11 @@
-//! `study run` passes what it should, and nothing else. The agents are shell scripts.
+//! `study run` passes what it should, and nothing else.
 
 use std::os::unix::fs::PermissionsExt;
-use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
-use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use crate::plans::{PAUSE_ONCE, Plan, RUN, RUN_STATISTICAL, costs, eventually, plan, uses, writes};
 use crate::{Home, assert_has};
-
-pub const RUN: &str = "study run plan.toml --check";
-const RUN_STATISTICAL: &str =
-    "study run plan.toml --check --gate statistical --max-pass-drop-pct 10 --jobs 4";
-const PAUSE_ONCE: &str = "; [ -e paused ] || { echo > paused; sleep 30; }";
-
-pub fn writes(usage: Value) -> String {
-    format!("echo '{usage}' > \"$TURNSCOPE_USAGE_FILE\"")
-}
-
-pub fn uses(tokens: u64) -> String {
-    writes(json!({"input_tokens": tokens}))
-}
-
-/// It also counts its starts.
-fn costs(usd: f64) -> String {
-    let cost = json!({
-        "lower": usd,
-        "upper": usd,
-        "currency": "USD",
-        "basis": "reported",
-        "assumptions_id": "own",
-    });
-    format!("echo >> started.log; {}", writes(json!({"input_tokens": 1, "cost": cost})))
-}
-
-pub struct Plan<'a> {
-    baseline: &'a str,
-    candidate: &'a str,
-    evaluator: &'a str,
-    tasks: usize,
-    timeout_seconds: f64,
-    objective: &'a str,
-    more: &'a str,
-}
-
-pub fn plan<'a>(baseline: &'a str, candidate: &'a str) -> Plan<'a> {
-    Plan {
-        baseline,
-        candidate,
-        evaluator: "true",
-        tasks: 3,
-        timeout_seconds: 60.0,
-        objective: "input_tokens",
-        more: "",
-    }
-}
-
-impl Plan<'_> {
-    fn text(&self) -> String {
-        let Self { timeout_seconds, objective, more, .. } = self;
-        let tasks =
-            (1..=self.tasks).map(|number| format!("{{ text = 'task {number}' }}")).join(", ");
-        let tables = [
-            ("baseline", self.baseline),
-            ("candidate", self.candidate),
-            ("evaluator", self.evaluator),
-        ];
-        let tables = tables.iter().filter(|(_, script)| !script.is_empty());
-        let tables = tables
-            .map(|(name, script)| format!("[{name}]\ncommand = {}\n", json!(script)))
-            .join("");
-        format!(
-            "timeout_seconds = {timeout_seconds}\nobjective = '{objective}'\ntasks = \
-             [{tasks}]\n{more}\n{tables}"
-        )
-    }
-
-    pub fn home(&self) -> Home {
-        let home = Home::new();
-        home.write("plan.toml", self.text());
-        home
-    }
-}
-
-impl Home {
-    /// Starts the study, and returns once its agent has paused.
-    fn start_until_paused(&self) -> Child {
-        let study = self.command(RUN).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        eventually(|| self.0.path().join("paused").exists());
-        study
-    }
-
-    fn stop_when_paused(&self, signal: &str) {
-        let mut study = self.start_until_paused();
-        self.shell(&format!("kill -{signal} {}", study.id()));
-        study.wait().unwrap();
-    }
-
-    fn shell(&self, script: &str) -> String {
-        let mut shell = Command::new("sh");
-        let output = shell
-            .args(["-ec", script])
-            .current_dir(&self.0)
-            .env("HOME", self.0.path())
-            .env_remove("XDG_CACHE_HOME")
-            .output()
-            .unwrap();
-        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
-    }
-
-    fn starts(&self) -> usize {
-        self.read("started.log").len()
-    }
-}
-
-#[track_caller]
-fn eventually(holds: impl Fn() -> bool) {
-    assert!((0..3000).any(|_| holds() || (std::thread::sleep(Duration::from_millis(10)), false).1));
-}
 
 #[test]
 fn a_cheaper_candidate_passes_and_the_verdict_says_what_ran() {
@@ -550,8 +437,24 @@ fn shared_settings_may_not_lead_a_commits_arm_into_the_working_tree() {
     );
     home.write("repo/src/agent.sh", uses(1000));
     let commit = "git -c user.name=test -c user.email=test@example.com commit -qm first";
-    home.shell(&format!("cd repo; git init -q; git add .; {commit}; echo CODE=$PWD/src > .env"));
+    home.shell(&format!("cd repo; git init -q; git add .; {commit}"));
     home.write("repo/src/agent.sh", uses(9000));
-    let refusal = home.exits(2, "study run repo/plan.toml --against HEAD");
-    assert!(refusal.contains("is in the working tree"), "{refusal}");
+    let line = "study run repo/plan.toml --against HEAD";
+    let source = home.0.path().join("repo/src");
+    let inherited = home.command(line).env("PYTHONPATH", &source).output().unwrap();
+    assert!(String::from_utf8_lossy(&inherited.stderr).contains("is in the working tree"));
+    let whole = source.display().to_string();
+    for value in [&whole, &format!("{whole} # ours"), "$HOME/repo/src"] {
+        home.write("repo/.env", format!("CODE={value}\n"));
+        let refusal = home.exits(2, &format!("{line} --restart"));
+        assert!(refusal.contains("is in the working tree"), "{refusal}");
+    }
+}
+
+#[test]
+fn a_run_that_was_refused_leaves_the_terms_of_the_finished_study() {
+    let home = plan(&uses(1000), &uses(900)).home();
+    home.exits(1, &format!("{RUN} --min-saving-pct 30"));
+    home.exits(2, &format!("{RUN} --min-saving-pct 1"));
+    home.exits(1, "study compare plan-results --check");
 }

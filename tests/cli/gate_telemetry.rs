@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::gate::{RUN, plan, uses, writes};
+use crate::plans::{Plan, RUN, plan, uses, writes};
 use crate::{Log, project_file};
 
 struct Span {
@@ -219,5 +219,43 @@ fn one_span_explains_no_more_than_one_call() {
     ];
     for (more, code) in cases {
         plan(&uses(1000), &writes(json!([export(&[CHAT]), more]))).home().exits(code, RUN);
+    }
+}
+
+/// Among 60 trials of 1,000 tokens, one of the candidate's does this and then crashes.
+#[track_caller]
+fn runaway(script: &str, objective: &str) {
+    let usual = writes(export(&[Span { model: "claude-sonnet-4-5", ..CHAT }]));
+    let candidate =
+        format!("{usual}; [ \"$TURNSCOPE_TASK\" = 'task 7' ] || exit 0; {script}; exit 3");
+    let more = "rates = ['list']\nmissing_cache = 'zero'";
+    let home = Plan { tasks: 60, objective, more, ..plan(&usual, &candidate) }.home();
+    let margins = "--gate statistical --max-pass-drop-pct 15 --max-regression-pct 20 --jobs 4";
+    home.exits(2, &format!("{RUN} {margins}"));
+}
+
+#[test]
+fn a_runaway_that_crashed_keeps_what_any_of_its_records_shows() {
+    let twice = format!("{}; {}", uses(900_000), uses(900_000).replace(" > ", " >> "));
+    runaway(&twice, "input_tokens");
+    runaway(&uses(900_000), "cost");
+    runaway(&writes(export(&[Span { input: 900_000, ..CHAT }])), "cost");
+}
+
+#[test]
+fn a_usage_folder_with_counts_that_no_reader_takes_is_unknown() {
+    let log = Log::new().call(0, 900, None).text.clone();
+    let reply = json!({"model": "gpt-5", "usage": {"prompt_tokens": 9000}}).to_string();
+    let others = [
+        ("planner", r#"{"input_tokens": 9000}"#.into()),
+        ("planner.jsonl", reply.clone()),
+        ("planner.json", project_file("examples/service/events.json")),
+        ("log.jsonl", log.clone() + &reply),
+    ];
+    for (name, content) in others {
+        let home = plan(&uses(1000), "cp -r usage \"$TURNSCOPE_USAGE_FILE\"").home();
+        home.write("usage/log.jsonl", &log);
+        home.write(&format!("usage/{name}"), content);
+        assert!(home.exits(2, RUN).contains("the usage is unknown"), "{name}");
     }
 }

@@ -13,6 +13,8 @@ mod identity;
 mod ledger;
 mod notes;
 mod places;
+#[cfg(unix)]
+mod plans;
 mod privacy;
 mod rates;
 mod report;

@@ -34,11 +34,13 @@ pub fn claimants(source: &Source) -> Vec<&'static Producer> {
     producers().filter(claims).collect()
 }
 
-/// Whether a line of this text is another producer's, or a bare count, which `own` would pass over.
+/// Whether a line of this text is another producer's, or a bare count or reply, which `own` would pass over.
 pub fn has_foreign_records(text: &[u8], own: &Producer) -> bool {
     Glimpse::records(text).any(|record| {
         let claims = |producer: &Producer| (producer.recognises)(&Clue::Record(&record));
-        !claims(own) && (producers().any(claims) || record.has("input_tokens"))
+        let has_counts = record.has_any(&["input_tokens", "usageMetadata"])
+            || record.has_all(&["usage", "model"]);
+        !claims(own) && (producers().any(claims) || has_counts)
     })
 }
 

@@ -21,8 +21,9 @@ use crate::{Fault, Job, Producer, Source};
 pub const TRACE: Producer = Producer {
     name: "trace",
     recognises: |clue| {
-        clue.record()
-            .is_some_and(|record| record.has("turns") && !record.has_any(&["type", "totals"]))
+        clue.record().is_some_and(|record| {
+            record.has("turns") && !record.has_any(&["type", "totals", "input_tokens", "cost"])
+        })
     },
     read: |sources, job| {
         read(sources, job, run_in_trace, |trace| trace.pricing.map(rates::Source::Trace))

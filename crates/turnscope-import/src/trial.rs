@@ -1,5 +1,7 @@
 //! A harness's results as the trials of a study.
 
+use std::collections::BTreeMap;
+
 use turnscope_core::Decimal;
 use turnscope_core::api::study::Status;
 use turnscope_core::measurement::Outcome;
@@ -14,6 +16,8 @@ pub struct Evaluation {
     pub planned: Planned,
     /// Spend that belongs to no trial.
     pub unattributed: Option<Run>,
+    /// By scorer, where the harness records how it was set.
+    pub scorer_options: BTreeMap<String, serde_json::Value>,
 }
 
 /// What was meant to run, whether or not it did: trials 1 to `trials` of each task.

@@ -10,6 +10,7 @@ pub mod import;
 pub mod manifest;
 mod meter;
 mod overlap;
+mod passed_over;
 pub mod plan;
 pub mod process;
 mod results;

@@ -3,20 +3,21 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::{Itertools, chain};
 use turnscope_app::files;
 use turnscope_core::api::accounting::AccountingRequest;
 use turnscope_core::api::study::Status;
 use turnscope_core::measurement::Metrics;
 use turnscope_core::priced::PricedRun;
 use turnscope_core::rates::Rates;
-use turnscope_core::request::{Operation, Quantity};
+use turnscope_core::request::{Metric, Operation, Quantity};
 use turnscope_core::run::{Assumptions, Damage, DiagnosticKind, Run};
-use turnscope_import::{EVENTS, Import, Options, Source, has_foreign_records, producer_of};
-use walkdir::WalkDir;
+use turnscope_import::{EVENTS, Import, Options, Source, producer_of};
 
 use crate::Tell;
 use crate::attempt::Attempt;
 use crate::overlap::{self, Fuller};
+use crate::passed_over::ensure_nothing_is_passed_over;
 
 const METRICS_SHAPE: &str = concat!(
     r#"metrics look like {"input_tokens": 9, "cost": {"lower": 0.5, "upper": 0.5, "#,
@@ -39,14 +40,33 @@ impl Meter {
     /// For an attempt that did not complete, these are lower bounds. What cannot be read is
     /// unknown.
     pub fn measure(&self, attempt: &Attempt) -> Metrics {
-        let used = self.read(attempt).unwrap_or_else(|error| {
-            (self.tell)(&format!("warning: {error:#}"));
-            Metrics::default()
-        });
+        let used = if attempt.status() == Some(Status::Completed) {
+            self.read(attempt).unwrap_or_else(|error| {
+                (self.tell)(&format!("warning: {error:#}"));
+                Metrics::default()
+            })
+        } else {
+            self.at_least(attempt)
+        };
         Metrics {
             duration_ms: attempt.ended().and_then(|ended| Quantity::new(ended.duration_ms.into())),
             ..used
         }
+    }
+
+    /// The most that any of its records shows, so that a broken one takes nothing from the others.
+    fn at_least(&self, attempt: &Attempt) -> Metrics {
+        let files = chain(attempt.usage_file(), attempt.export_file()).collect_vec();
+        let seen_in = |paths: &[&Path]| {
+            let import = self.import(paths).ok()?;
+            let run = Run::join(import.runs).unwrap_or_default();
+            let seen = PricedRun::new(&run, &mut self.rates.pricer()).metrics_at_least();
+            let stated = Metric::new(import.largest_stated_input).filter(|input| input.get() > 0);
+            Some(Metrics { input_tokens: seen.input_tokens.max(stated), ..seen })
+        };
+        let each_alone = files.iter().filter_map(|path| seen_in(&[path]));
+        let written = attempt.usage_file().map(|path| metrics_in(&path)).unwrap_or_default();
+        chain!(self.read(attempt).ok(), written, each_alone).reduce(greater).unwrap_or_default()
     }
 
     /// The usage file counts, unless the telemetry shows that it leaves out a real part.
@@ -147,33 +167,18 @@ impl Meter {
     }
 }
 
-/// A folder of logs may hold other JSON too, but a file that was cut short, or that holds metrics,
-/// would be a lost part.
-fn ensure_nothing_is_passed_over(folder: &Path) -> Result<()> {
-    let paths = WalkDir::new(folder).into_iter().flatten().map(walkdir::DirEntry::into_path);
-    let is_json =
-        |path: &Path| path.extension().is_some_and(|kind| kind == "json" || kind == "jsonl");
-    for path in paths.filter(|path| path.is_file() && (path == folder || is_json(path))) {
-        let source = files::open(&path)?;
-        let bytes = files::read(&source)?;
-        if let Some(producer) = producer_of(&source) {
-            ensure!(
-                !has_foreign_records(&bytes, producer),
-                "{} mixes formats, so the usage is unknown; make it a folder, with a file for each",
-                path.display()
-            );
-        } else {
-            let first = serde_json::Deserializer::from_slice(&bytes)
-                .into_iter::<serde_json::Value>()
-                .next();
-            let is_other_json =
-                matches!(first, Some(Ok(value)) if value.get("input_tokens").is_none());
-            ensure!(
-                is_other_json,
-                "{} is no log that can be read, so the usage is unknown",
-                path.display()
-            );
-        }
+/// Every whole record of metrics in a file, up to the first that is broken.
+fn metrics_in(path: &Path) -> Vec<Metrics> {
+    let bytes = files::open(path).and_then(|source| files::read(&source)).unwrap_or_default();
+    serde_json::Deserializer::from_slice(&bytes).into_iter().map_while(Result::ok).collect()
+}
+
+fn greater(one: Metrics, other: Metrics) -> Metrics {
+    Metrics {
+        input_tokens: one.input_tokens.max(other.input_tokens),
+        output_tokens: one.output_tokens.max(other.output_tokens),
+        turns: one.turns.max(other.turns),
+        duration_ms: None,
+        cost: chain(other.cost, one.cost).max_by_key(|cost| cost.bounds().lower),
     }
-    Ok(())
 }

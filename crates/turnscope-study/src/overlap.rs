@@ -48,7 +48,9 @@ pub fn fuller(
     let has_unknown_calls =
         exported.calls().any(|call| call.tokens.input.and(call.tokens.output).is_none());
     let has_more_calls = written.turns.is_some_and(|turns| seen.turns > Some(turns));
-    if shows_more(seen, written) || (has_unknown_calls && has_more_calls) {
+    // A file without tokens can be held to the telemetry by its number of calls alone.
+    let lacks_calls = has_more_calls && (has_unknown_calls || written.input_tokens.is_none());
+    if shows_more(seen, written) || lacks_calls {
         (!shows_more(written, seen)).then_some(Fuller::Telemetry)
     } else {
         Some(Fuller::UsageFile)
@@ -60,10 +62,8 @@ fn shows_more(one: &Metrics, other: &Metrics) -> bool {
         let both = count(one).zip(count(other));
         both.is_some_and(|(one, other)| exceeds(one.get() as f64, other.get() as f64))
     };
-    // A cost that the agent worked out itself may be at other prices.
     let costs_more = one.cost.as_ref().zip(other.cost.as_ref()).is_some_and(|(one, other)| {
-        one.assumptions_id == other.assumptions_id
-            && exceeds(one.lower.to_f64(), other.upper.to_f64())
+        one.currency == other.currency && exceeds(one.lower.to_f64(), other.upper.to_f64())
     });
     counts_more(|metrics| metrics.input_tokens)
         || counts_more(|metrics| metrics.output_tokens)

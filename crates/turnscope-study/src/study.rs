@@ -23,6 +23,17 @@ use crate::trials::Trials;
 
 pub const RESTART: &str = "--restart sets it aside and runs every trial again";
 
+const HOME_SPELLINGS: [&str; 3] = ["$HOME/", "${HOME}/", "~/"];
+/// The variables that say where programs and their modules are found.
+const SEARCH_PATHS: [&str; 6] =
+    ["PATH", "PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB", "CLASSPATH"];
+
+/// The search paths that an arm gets from the user's shell, a line each.
+fn inherited_paths(arm: &Arm) -> String {
+    let inherited = SEARCH_PATHS.iter().filter(|&&name| !arm.env.contains_key(name));
+    inherited.filter_map(|name| Some(std::env::var(name).ok()? + "\n")).collect()
+}
+
 /// A plan whose study has been declared.
 pub struct Study {
     pub plan: Plan,
@@ -72,7 +83,7 @@ impl Study {
                 None => self.plan.folder.clone(),
             };
             if arm.checkout.is_some() {
-                let settings = self.share_settings(&workplace)?;
+                let settings = self.share_settings(&workplace)? + &inherited_paths(arm);
                 self.ensure_it_stays_inside(name, arm, &settings, &workplace)?;
             }
             if let Some(setup) = &arm.setup {
@@ -109,8 +120,14 @@ impl Study {
         let links = git::tracked_paths(root).into_iter().filter(|path| path.is_symlink());
         let links =
             links.filter_map(|link| Some(link.strip_prefix(root).ok()?.display().to_string()));
-        let in_settings =
-            settings.split(['=', ':', '"', '\'', '\r', '\n']).filter(|word| word.starts_with('/'));
+        let home = format!("{}/", std::env::home_dir().unwrap_or_default().display());
+        let settings =
+            HOME_SPELLINGS.iter().fold(settings.to_owned(), |text, name| text.replace(name, &home));
+        let values = settings.split(['=', ':', '"', '\'', '\r', '\n']);
+        // A value may hold spaces, or be followed by a comment.
+        let in_settings = values
+            .flat_map(|value| value.split([' ', '\t', ';']).take(1).chain([value]))
+            .filter(|word| word.starts_with('/'));
         let named = arm
             .words()
             .chain(in_settings.map(String::from))
@@ -128,36 +145,35 @@ impl Study {
     }
 
     /// An arm without the `.env` that no commit holds would run on other settings than the rest.
-    /// Returns the text of those that it copied.
+    /// Returns the text of all that it now has.
     fn share_settings(&self, workplace: &Path) -> Result<String> {
-        let mut copied = String::new();
+        let mut text = String::new();
         let folder = self.plan.folder.canonicalize()?;
         let workplace = workplace.canonicalize()?;
         for (own, theirs) in folder.ancestors().zip(workplace.ancestors()) {
             let settings = own.join(".env");
             let copy = theirs.join(".env");
-            if theirs.starts_with(code::root_of(&workplace))
-                && settings.is_file()
-                && !copy.exists()
-                && !git::tracks(own, ".env")
-            {
+            if !theirs.starts_with(code::root_of(&workplace)) {
+                break;
+            }
+            if settings.is_file() && !copy.exists() && !git::tracks(own, ".env") {
                 std::fs::copy(&settings, &copy)
                     .with_context(|| format!("cannot copy {}", settings.display()))?;
-                copied += &(String::from_utf8_lossy(&std::fs::read(copy)?) + "\n");
             }
+            text += &(String::from_utf8_lossy(&std::fs::read(copy).unwrap_or_default()) + "\n");
         }
-        Ok(copied)
+        Ok(text)
     }
 
-    /// A finished study keeps the terms that are not stated anew. One that goes on keeps only the
+    /// A finished study's terms stay as they are in its folder. One that goes on keeps only the
     /// saving that was demanded of it, since an old margin could be the wider.
     pub fn save_terms(&mut self, is_finished: bool) -> Result<()> {
         let earlier = self.folders[0].run.as_ref().map(|run| run.terms.clone()).unwrap_or_default();
-        let kept = if is_finished {
-            earlier
-        } else {
-            Terms { min_saving_pct: earlier.min_saving_pct, ..Terms::default() }
-        };
+        if is_finished {
+            self.terms = self.terms.or(&earlier);
+            return Ok(());
+        }
+        let kept = Terms { min_saving_pct: earlier.min_saving_pct, ..Terms::default() };
         if let Some(saving) = &kept.min_saving_pct
             && self.terms.min_saving_pct.is_none()
         {

@@ -1,5 +1,6 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use itertools::{Itertools, iproduct};
+use turnscope_core::api::study::Status;
 use turnscope_core::counted;
 use turnscope_core::measurement::{MeasuredCost, Metrics, Outcome};
 use turnscope_core::priced::PricedRun;
@@ -56,6 +57,12 @@ pub fn read(import: &Import, sources: &[Source]) -> Result<Results> {
         scorers[choose("--scorer", import.scorer.as_deref(), &scorers)?]
     }
     .to_owned();
+    let options = sides.iter().filter_map(|(evaluation, _)| evaluation.scorer_options.get(&scorer));
+    ensure!(
+        options.clone().all_equal(),
+        "the arms were scored with different options of `{scorer}`, {}; score both alike",
+        options.format(" and ")
+    );
     let rates = import.pricing.load()?;
     let arms: Vec<_> = sides
         .into_iter()
@@ -81,7 +88,7 @@ pub fn read(import: &Import, sources: &[Source]) -> Result<Results> {
 }
 
 fn arm(import: &Import, evaluation: Evaluation, scorer: &str, rates: &Rates) -> Result<Arm> {
-    let Evaluation { name, trials, planned, unattributed } = evaluation;
+    let Evaluation { name, trials, planned, unattributed, .. } = evaluation;
     ensure!(
         planned.trials.saturating_mul(planned.tasks.len() as u64) <= MOST_PLANNED_TRIALS,
         "{name} plans over {}; check its number of epochs or attempts",
@@ -113,10 +120,15 @@ fn arm(import: &Import, evaluation: Evaluation, scorer: &str, rates: &Rates) -> 
         if trial.is_whole && has_usage && is_accounted_for {
             metrics = PricedRun::new(&trial.run, &mut pricer).metrics();
             if rates.currency().is_none() {
+                // A harness that has no price for a model may write zero.
+                let has_tokens = trial.run.calls().any(|call| call.tokens.known() > 0);
                 metrics.cost = trial
                     .claimed_usd
+                    .filter(|usd| !(usd.is_zero() && has_tokens))
                     .and_then(|usd| MeasuredCost::reported(usd, Currency::USD, "harness-prices"));
             }
+        } else if matches!(trial.status, Status::Failed | Status::Timeout | Status::Cancelled) {
+            metrics = PricedRun::new(&trial.run, &mut pricer).metrics_at_least();
         }
         metrics.duration_ms = trial.duration_ms.and_then(Quantity::from_f64);
         let score = trial

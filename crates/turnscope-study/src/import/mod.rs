@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use itertools::Itertools;
+
 use turnscope_app::open_all;
 use turnscope_core::api::study::{Manifest, Record, StudyRequest, Task};
 use turnscope_core::counted;
@@ -31,9 +31,11 @@ impl Import {
         } else {
             harness::read(self, &sources)?
         };
-        let is_one_input =
-            inputs.iter().map(|path| path.canonicalize().unwrap_or(path.clone())).all_equal();
-        if is_one_input && results.arms[0].name == results.arms[1].name {
+        let [baseline, candidate] = results
+            .arms
+            .each_ref()
+            .map(|arm| arm.trials.iter().map(|trial| (&trial.task, trial.outcome, &trial.metrics)));
+        if baseline.eq(candidate) {
             (self.tell)(
                 "warning: both arms are the same results, so this study can show no change",
             );

@@ -113,6 +113,7 @@ impl StudyRequest {
                 status: record.status,
                 outcome: record.outcome.unwrap_or(Outcome::Unknown),
                 objective: record.metrics.value(self.objective),
+                input_tokens: record.metrics.input_tokens.map(|tokens| tokens.get()),
                 mismatched_fields: self.manifest.mismatches(
                     self.manifest.arms()[arm],
                     slot.task,

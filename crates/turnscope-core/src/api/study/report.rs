@@ -133,6 +133,9 @@ pub struct Attempt {
     pub status: Status,
     pub outcome: Outcome,
     pub objective: Option<Interval>,
+    /// It shows how large a trial was whose objective was cut short.
+    #[serde(default)]
+    pub input_tokens: Option<u64>,
     pub mismatched_fields: Vec<Provenance>,
 }
 

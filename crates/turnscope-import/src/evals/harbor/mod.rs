@@ -178,6 +178,7 @@ fn read(sources: &[Source], job: &Job) -> (Vec<Evaluation>, Vec<Observation>) {
         }
         let name = format!("{} {configuration}", folder.file_name().unwrap_or_default().display());
         Evaluation {
+            scorer_options: Default::default(),
             name,
             planned: planned(&folder, attempts.into_keys(), job),
             trials,

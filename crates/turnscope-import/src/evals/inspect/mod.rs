@@ -4,6 +4,7 @@ mod plan;
 mod sample;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
@@ -44,6 +45,7 @@ loose_struct! { struct Header { eval, stats; samples: Option<Vec<Sample<'a>>> } 
 loose_struct! { struct Stats { model_usage } }
 loose_struct! { struct Dataset { sample_ids } }
 loose_struct! { struct Config { epochs } }
+loose_struct! { struct Scorer { name, options } }
 
 /// One file. An evaluation can have several: the same log in both forms, a copy made while it ran,
 /// and each retry.
@@ -55,6 +57,7 @@ struct Log {
     /// The header's totals as JSON, which take in those of earlier tries.
     model_usage: String,
     planned: Planned,
+    scorer_options: BTreeMap<String, serde_json::Value>,
     trials: Vec<Trial>,
 }
 
@@ -71,7 +74,8 @@ fn evaluate(sources: &[Source], job: &Job) -> Vec<Evaluation> {
 /// A trial is its latest attempt. The newest log comes first, and a retry's repeats the samples
 /// that had finished.
 fn join(mut logs: impl Iterator<Item = Log>) -> Option<Evaluation> {
-    let Log { mut run, name, created_ms, mut model_usage, planned, mut trials } = logs.next()?;
+    let Log { mut run, name, created_ms, mut model_usage, planned, scorer_options, mut trials } =
+        logs.next()?;
     let mut positions: HashMap<_, _> =
         trials.iter().map(|trial| trial.run.id.clone()).zip(0..).collect();
     let mut given_up = Vec::new();
@@ -101,6 +105,7 @@ fn join(mut logs: impl Iterator<Item = Log>) -> Option<Evaluation> {
         name,
         trials,
         planned,
+        scorer_options,
         unattributed: Some(run).filter(|run| !run.is_empty()),
     })
 }
@@ -169,6 +174,7 @@ fn read_archive(source: &Source, detail: Detail) -> Result<Log, Fault> {
 fn log(source: &Source, header: &Header, trials: Vec<Trial>) -> Log {
     let plan = Plan::of(header.eval);
     let tasks = Dataset::of(plan.dataset).sample_ids.list().into_iter().map(name).collect();
+    let scorers: Vec<Scorer> = plan.scorers.list();
     Log {
         run: run(
             format!("unattributed@{}", evaluation_id(&plan)),
@@ -180,6 +186,10 @@ fn log(source: &Source, header: &Header, trials: Vec<Trial>) -> Log {
         created_ms: plan.created.time_ms(),
         model_usage: Stats::of(header.stats).model_usage.0.into(),
         planned: Planned { tasks, trials: Config::of(plan.config).epochs.count().unwrap_or(1) },
+        scorer_options: scorers
+            .iter()
+            .filter_map(|scorer| Some((scorer.name.owned()?, scorer.options.parse()?)))
+            .collect(),
         trials,
     }
 }

@@ -7,7 +7,9 @@ use crate::read::loose::Loose;
 pub const NAME: &str = "inspect";
 
 loose_struct! {
-    pub struct Plan { eval_id, task_id, run_id, task, created, dataset, config, model_roles }
+    pub struct Plan {
+        eval_id, task_id, run_id, task, created, dataset, config, model_roles, scorers
+    }
 }
 
 pub fn name(id: Loose) -> String {

@@ -111,6 +111,7 @@ fn read(source: &Source) -> Result<(String, Vec<Evaluation>), Fault> {
             trial(row, run, (task, repeat, with_assertions(row)), results.timestamp.time_ms())
         });
         Evaluation {
+            scorer_options: Default::default(),
             name,
             trials: trials.collect(),
             planned: Planned::default(),

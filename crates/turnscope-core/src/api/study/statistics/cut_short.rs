@@ -2,7 +2,8 @@
 //!
 //! Such a trial's record holds a lower bound, or nothing. With no upper bound, a single timeout
 //! would leave any study undecided. So it is taken to have used at most what the study's dearest
-//! trial did, and that is trusted for a few trials only.
+//! trial did, and that is trusted for a few trials only. One that read more than any whole trial
+//! may have used as much more.
 
 use crate::Decimal;
 use crate::api::study::report::{Attempt, BASELINE, CANDIDATE, Trial};
@@ -15,6 +16,9 @@ pub struct Values {
     /// For each arm. The baseline's is its own dearest, so that a runaway candidate cannot raise
     /// it.
     ceilings: [Option<Decimal>; 2],
+    /// The most that a whole trial used, and the most that one read.
+    most_used: Decimal,
+    most_input: u64,
 }
 
 impl Values {
@@ -31,7 +35,14 @@ impl Values {
                 trusted.filter_map(|attempt| Some(&attempt.objective.as_ref()?.upper)).max();
             if has_whole_value { dearest.cloned() } else { None }
         };
-        Self { ceilings: [dearest_of(&[BASELINE]), dearest_of(&[BASELINE, CANDIDATE])] }
+        let attempts = trials.iter().flat_map(Trial::attempts).flatten();
+        let whole = attempts.filter(|attempt| attempt.is_trusted() && !attempt.is_cut_short());
+        let used = whole.clone().filter_map(|attempt| Some(&attempt.objective.as_ref()?.upper));
+        Self {
+            ceilings: [dearest_of(&[BASELINE]), dearest_of(&[BASELINE, CANDIDATE])],
+            most_used: used.max().cloned().unwrap_or_default(),
+            most_input: whole.filter_map(|attempt| attempt.input_tokens).max().unwrap_or(0),
+        }
     }
 
     pub fn of(&self, trial: &Trial, arm: usize) -> Option<Interval> {
@@ -40,7 +51,14 @@ impl Values {
             return attempt.objective.clone();
         }
         let lower = attempt.objective.as_ref().map_or(Decimal::ZERO, |seen| seen.lower.clone());
-        Some(Interval { lower, upper: self.ceilings[arm].clone()? })
+        let mut upper = self.ceilings[arm].clone()?;
+        if let Some(input) = attempt.input_tokens
+            && (1..input).contains(&self.most_input)
+        {
+            let times = input as f64 / self.most_input as f64;
+            upper = upper.max(Decimal::from_f64(self.most_used.to_f64() * times)?);
+        }
+        Some(Interval { lower, upper })
     }
 }
 
