@@ -1,14 +1,14 @@
 //! The flags that say what to read, and what may be assumed about it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use jiff::civil::Date;
-use turnscope_app::{FailedCalls, Logs, MissingCache, Origin, Pick, ledger};
+
+use turnscope_app::{FailedCalls, Logs, MissingCache, Pick};
 use turnscope_core::run::Assumptions;
-use turnscope_core::usage::Scope;
+
 use turnscope_import::{Convention, Options, Selection, format_names, producer_named};
 
 use crate::words::word;
@@ -46,33 +46,6 @@ pub struct Assuming {
     /// Assume that a failed call without usage was not billed
     #[arg(long, value_name = "AS", value_parser = word::<FailedCalls>())]
     pub failed_calls: Option<FailedCalls>,
-}
-
-#[derive(Args)]
-pub struct FromLedger {
-    /// Read a ledger in place of the logs: a file, a ClickHouse URL, or without a value the one
-    /// that `sync` uses
-    #[arg(
-        long,
-        value_name = "LEDGER",
-        num_args = 0..=1,
-        conflicts_with_all = ["inputs", "format", "trace_id", "service", "scope"],
-    )]
-    pub ledger: Option<Option<String>>,
-}
-
-#[derive(Args, Clone, Default)]
-pub struct Period {
-    /// Count the calls from this day on
-    #[arg(long, value_name = "YYYY-MM-DD")]
-    pub since: Option<Date>,
-    /// Count the calls up to and including this day
-    #[arg(long, value_name = "YYYY-MM-DD")]
-    pub until: Option<Date>,
-    /// Where days begin and end: a name such as Europe/Paris, or an offset such as +02:00 [default:
-    /// local time]
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    pub timezone: Option<String>,
 }
 
 /// Flags that pick one run out of an input, without guessing.
@@ -119,37 +92,20 @@ impl Reading {
     }
 }
 
-impl FromLedger {
-    pub fn origin(&self, inputs: &[PathBuf], reading: &Reading) -> Result<Origin> {
-        Ok(match &self.ledger {
-            Some(given) => Origin::Ledger(ledger::locate(given.as_deref())?),
-            None => Origin::Logs(reading.logs(inputs)?),
-        })
-    }
-}
-
-impl Period {
-    pub fn scope(&self, assuming: &Assuming) -> Result<Scope> {
-        turnscope_app::scope(
-            self.since,
-            self.until,
-            self.timezone.as_deref(),
-            assuming.assumptions(),
-        )
-    }
-}
-
 impl OneRun {
     pub fn pick(&self) -> Pick {
-        pick(self.run.as_deref(), self.all, Pick::Only)
+        match &self.run {
+            Some(id) => Pick::Id(id.clone()),
+            None if self.all => Pick::All,
+            None => Pick::Only,
+        }
     }
 }
 
-/// What `--run` and `--all` ask for.
-pub fn pick(run: Option<&str>, all: bool, otherwise: Pick) -> Pick {
-    match run {
-        Some(id) => Pick::Id(id.into()),
-        None if all => Pick::All,
-        None => otherwise,
-    }
+/// Whether an argument is a file or a folder, where it could also name a run or a period. One that
+/// only looks like a path counts too, so that its error says that it is missing.
+pub fn is_path(word: &Path) -> bool {
+    let text = word.to_string_lossy();
+    let has_extension = word.extension().is_some() && !text.contains("..");
+    word.exists() || text == "-" || text.contains(['/', '\\']) || has_extension
 }

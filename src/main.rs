@@ -2,19 +2,21 @@
 
 mod commands;
 mod documents;
+mod help;
 mod input;
 mod output;
 mod pricing;
 mod progress;
 mod remote;
+mod selecting;
 mod words;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{
-    compare, mcp, measure, normalize, operate, rates, record, report, serve, study, sync, usage,
-    view,
+    advise, compare, diff, first_screen, mcp, measure, normalize, operate, rates, record, report,
+    runs, serve, study, sync, usage, view,
 };
 
 /// The profiler and regression gate for AI agents: what a run cost, where that went, and whether a
@@ -23,18 +25,23 @@ use commands::{
 #[command(name = "turnscope", version, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 const EXAMPLES: &str = "Examples:
-  turnscope report
-  turnscope usage --by month,model
+  turnscope                     the last 30 days
+  turnscope runs --since 7d
+  turnscope diff 2026-10 2026-11
 
 Exit status: 0 on success and 2 on an error. With --check: 0 within budget, 1 regression, 2 neither.";
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(alias = "sessions")]
+    Runs(runs::Runs),
     Report(report::Report),
+    Advise(advise::Advise),
+    Diff(diff::Diff),
     Usage(usage::Usage),
     View(view::View),
     Sync(sync::Sync),
@@ -58,8 +65,21 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    let matches = help::grouped(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let outcome = cli.command.map_or_else(|| first_screen::run().map(|()| ExitCode::SUCCESS), run);
+    outcome.unwrap_or_else(|error| {
+        output::tell(&format!("error: {error:#}"));
+        ExitCode::from(2)
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
     let done = |()| ExitCode::SUCCESS;
-    let outcome = match Cli::parse().command {
+    match command {
+        Command::Runs(command) => command.run().map(done),
+        Command::Advise(command) => command.run().map(done),
+        Command::Diff(command) => command.run().map(done),
         Command::Report(command) => command.run().map(done),
         Command::Usage(command) => command.run().map(done),
         Command::View(command) => command.run().map(done),
@@ -79,9 +99,5 @@ fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "turnscope", &mut script);
             output::print(&script).map(done)
         }
-    };
-    outcome.unwrap_or_else(|error| {
-        output::tell(&format!("error: {error:#}"));
-        ExitCode::from(2)
-    })
+    }
 }

@@ -88,6 +88,13 @@ impl Output {
         self.emit_with(report, || report.document(), || report.page(), advise)
     }
 
+    /// Whether the result goes to a program or a spreadsheet, and not only to a reader.
+    pub fn is_data(&self) -> bool {
+        let is_for_reading =
+            matches!(self.extension().as_deref(), Some("md" | "markdown" | "txt" | "html" | "htm"));
+        self.json || (self.output.is_some() && !is_for_reading)
+    }
+
     pub fn wants_page(&self) -> bool {
         matches!(self.extension().as_deref(), Some("html" | "htm"))
     }

@@ -71,7 +71,7 @@ impl Compare {
             )?,
         };
         self.budget.apply(&mut request.objective, &mut request.max_regression_pct);
-        let report = self.server.run(&request)?;
+        let report = self.server.service().run(&request)?;
         self.output.emit(&report, |_| {})?;
         Ok(self.check.exit_code(report.verdict))
     }

@@ -1,6 +1,9 @@
 //! One module for each command, with its flags and its help.
 
+pub mod advise;
 pub mod compare;
+pub mod diff;
+pub mod first_screen;
 pub mod mcp;
 pub mod measure;
 pub mod normalize;
@@ -8,6 +11,7 @@ pub mod operate;
 pub mod rates;
 pub mod record;
 pub mod report;
+pub mod runs;
 pub mod serve;
 pub mod study;
 pub mod sync;

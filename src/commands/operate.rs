@@ -4,14 +4,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use turnscope_app::{files, require_single_calls};
-use turnscope_core::api::accounting::{AccountingRequest, Depth, account_for};
-use turnscope_core::api::analyze::AnalyzeRequest;
-use turnscope_core::api::normalize::{self, Repriced};
-use turnscope_core::priced::PricedRun;
-use turnscope_core::reconcile::Unattributed;
+use turnscope_app::{Input, Operating};
 use turnscope_core::request::Operation;
-use turnscope_core::run::Run;
 use turnscope_import::{EVENTS, Producer, TRACE};
 use turnscope_render::Document;
 
@@ -58,33 +52,24 @@ struct Flags {
     output: Output,
 }
 
-enum Input<O> {
-    Request(O),
-    Run(Box<Run>),
-}
-
 impl Flags {
-    /// `own` is the producer of the operation's own request. The input comes with its name.
-    fn read<O: Operation>(&self, own: &Producer) -> Result<(String, Input<O>)> {
+    /// `own` is the producer of the operation's own request.
+    fn operate<O: Operation>(
+        &self,
+        own: &Producer,
+        operate: impl FnOnce(&Operating, Input<O>) -> Result<O::Report>,
+    ) -> Result<O::Report> {
         self.output.protect(self.pricing.rates.iter().chain([&self.input]))?;
         let logs = self.one.reading.logs(std::slice::from_ref(&self.input))?;
-        if let Some(source) = logs.only(own) {
-            return Ok((logs.name(), Input::Request(files::parse(source)?)));
-        }
-        // Only a local accounting can take a sum of calls.
-        let takes_sums = *own == EVENTS && self.is_local();
-        let unattributed = if takes_sums { Unattributed::Counts } else { Unattributed::LeftOut };
-        let pick = self.one.pick();
-        let (run, diagnostics) = with_progress(Some(&logs), || logs.one_run(&pick, unattributed))?;
+        let operating = Operating {
+            service: self.server.service(),
+            pricing: self.pricing.choice(),
+            with_tools: self.one.tools,
+        };
+        let (input, diagnostics) =
+            with_progress(Some(&logs), || operating.read(&logs, own, &self.one.pick()))?;
         tell_notes(&diagnostics);
-        if !self.is_local() {
-            require_single_calls(&run)?;
-        }
-        Ok((logs.name(), Input::Run(run.into())))
-    }
-
-    fn is_local(&self) -> bool {
-        self.server.server.is_none()
+        operate(&operating, input).context(logs.name())
     }
 
     fn advise(&self, document: &mut Document, has_rates: bool) {
@@ -123,35 +108,8 @@ pub fn tell_unpriced(reason: &str) {
 impl Analyze {
     pub fn run(self) -> Result<()> {
         let Self { flags } = self;
-        let (name, input) = flags.read::<AnalyzeRequest>(&TRACE)?;
-        let (mut trace, run) = match input {
-            Input::Request(trace) => (trace, None),
-            Input::Run(run) => {
-                (normalize::to_trace(&run, flags.one.tools).context(name.clone())?, Some(run))
-            }
-        };
-        let choice = flags.pricing.choice();
-        let rates = choice.load()?;
-        if !flags.is_local() {
-            // The server will see no content, so only this machine can hold it against the
-            // fingerprints.
-            trace.run().context(name.clone())?;
-            trace.strip_content();
-        }
-        let report = if choice.replaces(trace.pricing.is_some(), &rates) {
-            let pricing = rates.currency().and_then(|_| {
-                let found = normalize::three_rates(&trace, run.as_deref(), &rates);
-                found.inspect_err(|reason| tell_unpriced(reason)).ok()
-            });
-            if flags.is_local() {
-                trace.analyze_at(pricing.as_ref(), rates.attribution()).map_err(Into::into)
-            } else {
-                Repriced::trace(trace, pricing, &rates).analyze(|trace| flags.server.run(trace))
-            }
-        } else {
-            flags.server.run(&trace)
-        };
-        let report = report.context(name)?;
+        let report =
+            flags.operate(&TRACE, |operating, input| operating.analyze(input, tell_unpriced))?;
         flags.output.emit(&report, |document| flags.advise(document, report.cost.is_some()))
     }
 }
@@ -159,32 +117,7 @@ impl Analyze {
 impl Account {
     pub fn run(self) -> Result<()> {
         let Self { flags } = self;
-        let (name, input) = flags.read::<AccountingRequest>(&EVENTS)?;
-        let choice = flags.pricing.choice();
-        let rates = choice.load()?;
-        let answer = |request: &AccountingRequest| flags.server.run(request);
-        let account = || match input {
-            Input::Run(run) => {
-                let priced = PricedRun::new(&run, &mut rates.pricer());
-                if flags.is_local() {
-                    Ok(account_for(
-                        &priced,
-                        if flags.one.tools { Depth::Tools } else { Depth::Calls },
-                    )?)
-                } else {
-                    Repriced::run(&priced, flags.one.tools)?.account(answer)
-                }
-            }
-            Input::Request(request) if choice.replaces(request.rate_catalog.is_some(), &rates) => {
-                if flags.is_local() {
-                    Ok(request.account_at(&rates)?)
-                } else {
-                    Repriced::events(request, &rates)?.account(answer)
-                }
-            }
-            Input::Request(request) => answer(&request),
-        };
-        let report = account().context(name)?;
+        let report = flags.operate(&EVENTS, |operating, input| operating.account(input))?;
         flags.output.emit(&report, |document| flags.advise(document, report.rates.is_some()))
     }
 }

@@ -10,11 +10,13 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
+
 use tempfile::{NamedTempFile, TempPath};
 use turnscope_app::files;
 use turnscope_core::rates::Rates;
 use turnscope_core::run::{Damage, Run};
-use turnscope_core::usage::{Key, Query, Scope, summarize};
+use turnscope_core::selection::Scope;
+use turnscope_core::usage::{Key, summarize_by};
 use turnscope_import::{Import, Options, Producer, Source};
 use turnscope_render::Render;
 use turnscope_server::Receiver;
@@ -174,10 +176,10 @@ impl RecordCommand {
 
     fn show(&self, import: Import, rates: &Rates, next: String) -> Result<()> {
         let assumptions = self.assuming.assumptions();
-        let scope = Scope { since: None, until: None, zone: TimeZone::UTC, assumptions };
-        let query = Query { scope, groupings: vec![vec![Key::Model]] };
+        let scope = Scope { assumptions, ..Scope::everything() };
         let mut document =
-            summarize(&import.runs, &query, rates).finish(&import.diagnostics)[0].document();
+            summarize_by(&[Key::Model], &import.runs, &scope, rates, &import.diagnostics)
+                .document();
         document.command("To see where it went:", next);
         output::show_aside(&document)
     }

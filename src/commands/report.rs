@@ -5,30 +5,28 @@ use clap::{Args, ValueEnum};
 use turnscope_app::{Pick, Reported};
 use turnscope_core::counted;
 use turnscope_import::usual_places;
-use turnscope_render::{RunView, ToPage};
+use turnscope_render::{Rows, RunView, ToPage};
 
-use crate::input::{Reading, pick};
+use crate::input::{Reading, is_path};
 use crate::output::{self, Output};
 use crate::pricing::Pricing;
 use crate::progress::with_progress;
+use crate::selecting::Selecting;
 
 /// One run in full: the bill, where it went, cache misses and what to try
 #[derive(Args)]
-#[command(after_help = "Examples:\n  turnscope report\n  turnscope report traces.json --rates \
-        rates.json --output report.html")]
+#[command(
+    after_help = "Examples:\n  turnscope report\n  turnscope report a7da6a22\n  turnscope report traces.json --rates \
+        rates.json --output report.html"
+)]
 pub struct Report {
-    /// An export, a log, a folder of them, or - for standard input [default: the coding agents' own
-    /// folders]
+    /// A run's id or the start of it, an export, a log, a folder of them, or - for standard input
+    /// [default: the latest run in the coding agents' own folders]
+    #[arg(value_name = "RUN|INPUT")]
     inputs: Vec<PathBuf>,
-    /// The run, by its id or the start of it [default: the latest]
-    #[arg(long, value_name = "ID")]
-    run: Option<String>,
     /// Take every trace and session in the input together, as one run
-    #[arg(long, conflicts_with = "run")]
-    all: bool,
-    /// Replace paths, commands and ids with labels, so that the report is safe to share
     #[arg(long)]
-    redact: bool,
+    all: bool,
     /// Show every item, miss, finding and experiment
     #[arg(long, alias = "verbose")]
     full: bool,
@@ -45,6 +43,8 @@ pub struct Report {
     )]
     folded: Option<Unit>,
     #[command(flatten)]
+    selecting: Selecting,
+    #[command(flatten)]
     pricing: Pricing,
     #[command(flatten)]
     reading: Reading,
@@ -59,19 +59,22 @@ enum Unit {
 }
 
 impl Report {
-    pub fn run(self) -> Result<()> {
+    pub fn run(mut self) -> Result<()> {
+        let ids = self.inputs.extract_if(.., |word| !is_path(word));
+        self.selecting.run.extend(ids.map(|id| id.to_string_lossy().into()));
+        let scope = self.selecting.scope(&self.reading.assuming)?;
         self.output
             .protect(self.inputs.iter().chain(&self.pricing.rates).chain(&usual_places()))?;
         let logs = self.reading.logs(&self.inputs)?;
         let mut rates = self.pricing.choice().load_or_list()?;
-        let pick = pick(self.run.as_deref(), self.all, Pick::Latest);
-        let mut picked = with_progress(Some(&logs), || logs.pick(&pick))?;
+        let pick = if self.all { Pick::All } else { Pick::Latest };
+        let mut picked = with_progress(Some(&logs), || logs.pick(&pick, &scope))?;
         if self.pricing.rates.is_empty()
             && let Some(own) = picked.own_rates.take()
         {
             rates = own;
         }
-        let Reported { report, runs } = picked.report(self.redact, &rates)?;
+        let Reported { report, runs } = picked.report(self.selecting.audience(), &rates)?;
         if self.folded.is_some() || self.output.extension().as_deref() == Some("folded") {
             anyhow::ensure!(
                 self.folded != Some(Unit::Cost) || rates.currency().is_some(),
@@ -82,17 +85,18 @@ impl Report {
                 turnscope_render::folded(&report, self.folded == Some(Unit::Cost)).as_bytes(),
             );
         }
-        let document = || turnscope_render::run_document(&report, self.full);
+        let rows =
+            if self.full { Rows::All } else { self.selecting.top.map_or(Rows::Usual, Rows::Top) };
+        let document = || turnscope_render::run_document(&report, rows);
         let view = RunView::new(&report);
         self.output.emit_with(
             &view,
             document,
             || view.page(),
             |document| {
-                if runs > 1 && self.run.is_none() {
+                if runs > 1 {
                     document.note(format!(
-                        "This is the latest of {}. `turnscope usage --by run` lists them, and \
-                         --run ID picks one.",
+                        "This is the latest of {}. `turnscope runs` lists them, and `report ID` picks one.",
                         counted(runs, "run")
                     ));
                 }

@@ -6,16 +6,15 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use clap::Args;
 use tempfile::NamedTempFile;
-use turnscope_app::{Pick, Workspace};
-use turnscope_core::usage::Scope;
+use turnscope_app::{Audience, Pick, Workspace};
+use turnscope_core::selection::Scope;
 use turnscope_render::pages::{self, Page};
 use turnscope_render::{RunView, ToPage};
 use turnscope_server::viewer::{self, Viewer};
 
 use super::serve::bind;
-use crate::input::{FromLedger, Period, Reading};
-use crate::output::print;
-use crate::pricing::Pricing;
+use crate::output::{Output, print};
+use crate::selecting::Many;
 
 /// See your runs in a browser. It listens on this machine only, and a reload shows new calls
 #[derive(Args)]
@@ -23,8 +22,7 @@ use crate::pricing::Pricing;
 pub struct View {
     /// Exports, logs or folders of them [default: the coding agents' own folders]
     inputs: Vec<PathBuf>,
-    #[command(flatten)]
-    ledger: FromLedger,
+
     /// A loopback address; port 0 takes a free one
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:0")]
     listen: SocketAddr,
@@ -32,11 +30,7 @@ pub struct View {
     #[arg(long)]
     no_open: bool,
     #[command(flatten)]
-    period: Period,
-    #[command(flatten)]
-    pricing: Pricing,
-    #[command(flatten)]
-    reading: Reading,
+    many: Many,
 }
 
 impl View {
@@ -45,10 +39,7 @@ impl View {
             self.listen.ip().is_loopback(),
             "`view` shows your logs, so it listens on loopback only, such as 127.0.0.1:5153"
         );
-        let scope = self.period.scope(&self.reading.assuming)?;
-        let rates = self.pricing.choice().load_or_list()?;
-        let workspace =
-            Workspace { origin: self.ledger.origin(&self.inputs, &self.reading)?, rates };
+        let (workspace, scope) = self.many.open(&self.inputs, &Output::default())?;
         let viewer = Viewer::new(bind(&self.listen.to_string())?)?;
         let address = viewer.address()?;
         print(format!("Your runs are at {address} (Ctrl-C stops)\n").as_bytes())?;
@@ -74,11 +65,15 @@ fn open_privately(address: &str) -> Result<NamedTempFile> {
 fn draw(workspace: &Workspace, run: Option<&str>, scope: &Scope) -> Result<Page> {
     if let Some((logs, id)) = workspace.logs().zip(run) {
         return Ok(RunView::new(
-            &logs.pick(&Pick::Id(id.into()))?.report(false, &workspace.rates)?.report,
+            &logs
+                .pick(&Pick::Id(id.into()), scope)?
+                .report(workspace.audience, &workspace.rates)?
+                .report,
         )
         .page());
     }
     let (overview, _) = workspace.overview(scope, &[])?;
-    // Only logs have what a run's own page shows.
-    Ok(pages::usage(&overview, None, workspace.logs().map(|_| &viewer::run_address as _)))
+    // Only logs have what a run's own page shows, and a label names no run.
+    let has_run_pages = workspace.logs().is_some() && workspace.audience == Audience::Owner;
+    Ok(pages::usage(&overview, None, has_run_pages.then_some(&viewer::run_address as _)))
 }

@@ -7,9 +7,11 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 use turnscope_core::counted;
 use turnscope_core::run::{Call, Run};
+use turnscope_core::selection::run_named;
 use turnscope_render::quoted;
 
 use crate::listing::listing;
+use crate::selected::no_single_run;
 
 #[derive(Clone, PartialEq)]
 pub enum Pick {
@@ -51,17 +53,15 @@ impl Pick {
     }
 }
 
-fn find_run(mut runs: Vec<Run>, id: &str) -> Result<Run> {
-    let has_exact = runs.iter().any(|run| &*run.id == id);
-    runs.retain(|run| if has_exact { &*run.id == id } else { run.id.starts_with(id) });
-    match runs.len() {
-        0 => bail!("there is no run `{id}`; `turnscope usage --by run` lists them"),
-        1 => Ok(runs.remove(0)),
-        _ => bail!(
-            "several runs start with `{id}`:\n{}",
-            listing(runs.iter().map(|run| format!("{} ({})", run.id, run.agent)))
-        ),
-    }
+fn find_run(mut runs: Vec<Run>, word: &str) -> Result<Run> {
+    let id = run_named(word, runs.iter().map(|run| &run.id)).map_err(no_single_run)?;
+    runs.retain(|run| run.id == id);
+    ensure!(
+        runs.len() == 1,
+        "several agents have a run `{id}`: {}",
+        runs.iter().map(|run| &run.agent).join(", ")
+    );
+    Ok(runs.remove(0))
 }
 
 /// A request would pass such a sum off as one call.

@@ -4,19 +4,30 @@
 
 mod assuming;
 mod choose;
+mod diffing;
 pub mod files;
+mod first_screen;
 pub mod http;
 pub mod ledger;
 mod listing;
 mod logs;
+mod measure;
+mod operate;
 mod period;
 mod rate_choice;
+mod remote;
+mod selected;
 mod workspace;
 
 pub use assuming::{FailedCalls, MissingCache, assumptions};
 pub use choose::{Pick, require_single_calls};
+pub use diffing::Operand;
 pub use listing::listing;
 pub use logs::{Logs, Picked, Reported, open_all};
-pub use period::scope;
+pub use measure::Measured;
+pub use operate::{Input, Operating};
+pub use period::{PeriodWords, today};
 pub use rate_choice::{RateChoice, updated_list};
+pub use remote::Service;
+pub use selected::Audience;
 pub use workspace::{Origin, Workspace};

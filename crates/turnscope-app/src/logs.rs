@@ -3,22 +3,24 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 use turnscope_core::priced::PricedRun;
 use turnscope_core::rates::Rates;
 use turnscope_core::reconcile::Unattributed;
-use turnscope_core::report::{RunReport, redact};
+use turnscope_core::report::RunReport;
 use turnscope_core::run::{Diagnostic, Run};
+use turnscope_core::selection::Scope;
 use turnscope_import::{
-    Detail, Import, Options, Producer, Source, format_names, producer_named, producer_of,
-    producers, usual_places,
+    Detail, Import, Options, OwnRates, Producer, Source, producer_named, producer_of, producers,
+    usual_places,
 };
 use turnscope_render::quoted;
 
 use crate::choose::Pick;
 use crate::files;
 use crate::listing::listing;
+use crate::selected::{Audience, Selected};
 
 /// Each answer reads them afresh.
 #[derive(Clone)]
@@ -34,22 +36,21 @@ pub struct Reported {
 }
 
 pub struct Picked {
-    run: Run,
-    diagnostics: Vec<Diagnostic>,
+    selected: Selected,
     runs: usize,
     /// The rates inside the request that the run was read from.
     pub own_rates: Option<Rates>,
 }
 
+pub(crate) const NO_USERS: &str =
+    "only a ledger knows users; see `turnscope sync --user` and `usage --ledger`";
+
 impl Picked {
-    /// `is_redacted` replaces paths, commands and ids with labels.
-    pub fn report(self, is_redacted: bool, rates: &Rates) -> Result<Reported> {
-        let Self { mut run, mut diagnostics, runs, .. } = self;
-        if is_redacted {
-            redact(&mut run, &mut diagnostics, &format_names().collect_vec());
-        }
-        let report = RunReport::new(&PricedRun::new(&run, &mut rates.pricer()), diagnostics)?;
-        Ok(Reported { report, runs })
+    pub fn report(mut self, audience: Audience, rates: &Rates) -> Result<Reported> {
+        audience.restrict([&mut self.selected]);
+        let Selected { runs, diagnostics, .. } = self.selected;
+        let report = RunReport::new(&PricedRun::new(&runs[0], &mut rates.pricer()), diagnostics)?;
+        Ok(Reported { report, runs: self.runs })
     }
 }
 
@@ -75,6 +76,18 @@ impl Logs {
         let [source] = &self.sources[..] else { return None };
         let found = self.options.format.map_or_else(|| producer_of(source), producer_named);
         (found == Some(producer) && source.path.is_file()).then_some(source)
+    }
+
+    /// It comes with the rates inside any requests.
+    pub(crate) fn select(
+        &self,
+        scope: &Scope,
+        detail: Detail,
+    ) -> Result<(Selected, Vec<OwnRates>)> {
+        ensure!(scope.filter.users.is_empty(), NO_USERS);
+        let options = Options { detail, since_ms: scope.first_ms(), ..self.options.clone() };
+        let Import { runs, diagnostics, own_rates, .. } = self.import_with(&options)?;
+        Ok((Selected::new(runs, scope, diagnostics)?, own_rates))
     }
 
     pub fn import(&self, detail: Detail) -> Result<Import> {
@@ -128,8 +141,16 @@ impl Logs {
         Ok((pick.among(import.runs, &self.name())?, import.diagnostics))
     }
 
-    pub fn pick(&self, pick: &Pick) -> Result<Picked> {
-        let Import { runs, mut diagnostics, own_rates, .. } = self.import(Detail::Full)?;
+    /// The run comes whole, though the scope may hold only some of its calls.
+    pub fn pick(&self, pick: &Pick, scope: &Scope) -> Result<Picked> {
+        let (Selected { mut runs, mut diagnostics, scope }, own_rates) =
+            self.select(scope, Detail::Full)?;
+        let has_runs = !runs.is_empty() || scope.filter.picks_runs() || scope.since.is_some();
+        runs.retain(|run| run.threads.is_empty() || run.calls().any(|call| scope.holds_call(call)));
+        ensure!(
+            !(has_runs && runs.is_empty()),
+            "no run fits the selection; `turnscope runs` lists them"
+        );
         let is_joined = *pick == Pick::All && runs.len() > 1;
         let count = if is_joined { 1 } else { runs.len() };
         let run = pick.among(runs, "the input")?;
@@ -138,7 +159,11 @@ impl Logs {
         }
         let own = own_rates.into_iter().find(|own| !is_joined && own.are_of(&run));
         let own_rates = own.map(|own| Rates::new(vec![own.rates])).transpose()?;
-        Ok(Picked { run, diagnostics, runs: count, own_rates })
+        Ok(Picked {
+            selected: Selected { runs: vec![run], scope, diagnostics },
+            runs: count,
+            own_rates,
+        })
     }
 }
 

@@ -46,6 +46,15 @@ impl RateChoice {
         !self.rates.is_empty() || (!has_own && loaded.currency().is_some())
     }
 
+    /// The same choice from any working folder.
+    pub fn whole_paths(&self) -> Vec<PathBuf> {
+        let whole = |path: PathBuf| match path.to_str() {
+            Some("list" | "none") => path,
+            _ => std::path::absolute(&path).unwrap_or(path),
+        };
+        self.named().into_iter().map(whole).collect()
+    }
+
     fn named(&self) -> Vec<PathBuf> {
         if !self.rates.is_empty() {
             return self.rates.clone();

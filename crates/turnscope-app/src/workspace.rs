@@ -1,18 +1,22 @@
-//! Where calls are read from, and at which rates.
+//! Where calls are read from, at which rates, and for whom.
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
+use turnscope_core::advice::Advice;
 use turnscope_core::rates::Rates;
-use turnscope_core::usage::{Key, Overview, Query, Scope, UsageReport, summarize};
-use turnscope_import::Detail;
+use turnscope_core::selection::{Directory, Scope};
+use turnscope_core::usage::{Key, Overview, Query, RunList, UsageReport, summarize, summarize_by};
+use turnscope_import::{Detail, controls_of};
 use turnscope_ledger::Access;
 
 use crate::ledger;
-use crate::logs::Logs;
+use crate::logs::{Logs, NO_USERS};
+use crate::selected::{Audience, Selected, no_single_run};
 
 pub struct Workspace {
     pub origin: Origin,
     pub rates: Rates,
+    pub audience: Audience,
 }
 
 pub enum Origin {
@@ -21,33 +25,91 @@ pub enum Origin {
     Ledger(String),
 }
 
-impl Workspace {
-    /// A report for each of the query's groupings, from one pass over the calls.
-    pub fn answer(&self, query: &Query) -> Result<Vec<UsageReport>> {
-        match &self.origin {
-            Origin::Logs(logs) => {
-                ensure!(
-                    !query.has(Key::User),
-                    "only a ledger knows users; see `turnscope sync --user` and `usage --ledger`"
-                );
-                let import =
-                    logs.import(if query.needs_items() { Detail::Full } else { Detail::Totals })?;
-                let reports =
-                    summarize(&import.runs, query, &self.rates).finish(&import.diagnostics);
-                // Freeing every call takes a while, and the answer need not wait for it.
-                std::thread::spawn(|| drop(import));
-                Ok(reports)
-            }
-            Origin::Ledger(location) => {
+impl Origin {
+    /// Nothing has been hidden in the result yet.
+    pub(crate) fn select(&self, scope: &Scope, detail: Detail) -> Result<Selected> {
+        match self {
+            Self::Logs(logs) => logs.select(scope, detail).map(|(selected, _)| selected),
+            Self::Ledger(location) => {
                 let opened = ledger::open(location, Access::Read)?;
-                opened.ledger.usage(query, &self.rates).context(opened.name)
+                let mut runs = opened.ledger.runs(scope).context(opened.name)?;
+                runs.iter_mut().for_each(|run| run.assume(scope.assumptions));
+                Selected::new(runs, scope, Vec::new())
             }
         }
+    }
+}
+
+impl Workspace {
+    pub(crate) fn select(&self, scope: &Scope, detail: Detail) -> Result<Selected> {
+        let mut selected = self.origin.select(scope, detail)?;
+        self.audience.restrict([&mut selected]);
+        Ok(selected)
+    }
+
+    /// A report for each of the query's groupings, from one pass over the calls.
+    pub fn answer(&self, query: &Query) -> Result<Vec<UsageReport>> {
+        let needs_text = query.has(Key::Target) || query.has(Key::Prompt);
+        match &self.origin {
+            Origin::Logs(_) => ensure!(!query.has(Key::User), NO_USERS),
+            Origin::Ledger(location) => {
+                ensure!(
+                    !needs_text,
+                    "a ledger keeps no paths, commands or prompts; read the logs for those"
+                );
+                if self.audience != Audience::Public {
+                    return self.stored_sums(location, query);
+                }
+            }
+        }
+        let detail = if query.needs_items() || needs_text { Detail::Full } else { Detail::Totals };
+        let selected = self.select(&query.scope, detail)?;
+        let query = Query { scope: selected.scope.clone(), groupings: query.groupings.clone() };
+        let reports = summarize(&selected.runs, &query, &self.rates).finish(&selected.diagnostics);
+        selected.discard();
+        Ok(reports)
+    }
+
+    fn stored_sums(&self, location: &str, query: &Query) -> Result<Vec<UsageReport>> {
+        let opened = ledger::open(location, Access::Read)?;
+        let filter = &query.scope.filter;
+        let mut entries = Vec::new();
+        if query.has(Key::Project) || filter.picks_runs() {
+            entries = opened.ledger.entries(&query.scope).context(opened.name.clone())?;
+        }
+        let directory = Directory::new(&entries, filter).map_err(no_single_run)?;
+        opened.ledger.usage(query, &directory, &self.rates).context(opened.name)
     }
 
     pub fn usage(&self, scope: &Scope, by: &[Key]) -> Result<UsageReport> {
         let query = Query { scope: scope.clone(), groupings: vec![distinct(by)] };
         self.answer(&query)?.pop().context("a grouping has a report")
+    }
+
+    pub fn runs(&self, scope: &Scope) -> Result<RunList> {
+        // Only logs have titles, and only their owner sees those.
+        if self.logs().is_none() || self.audience != Audience::Owner {
+            return Ok(RunList::new(self.usage(scope, &RunList::KEYS)?, &[]));
+        }
+        let selected = self.select(scope, Detail::Full)?;
+        let list = self.list_runs(&selected);
+        selected.discard();
+        Ok(list)
+    }
+
+    pub(crate) fn list_runs(&self, Selected { runs, scope, diagnostics }: &Selected) -> RunList {
+        RunList::new(summarize_by(&RunList::KEYS, runs, scope, &self.rates, diagnostics), runs)
+    }
+
+    pub fn advise(&self, scope: &Scope) -> Result<Advice> {
+        let selected = self.select(scope, Detail::Full)?;
+        let advice = self.advise_on(&selected);
+        selected.discard();
+        Ok(advice)
+    }
+
+    pub(crate) fn advise_on(&self, Selected { runs, scope, diagnostics }: &Selected) -> Advice {
+        Advice::new(runs, scope, &self.rates, diagnostics, controls_of)
     }
 
     /// What the usage page shows, and the usage by some more keys.

@@ -8,8 +8,10 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use itertools::Itertools;
 
-use crate::profile::{Carried, ItemKey, Kind, Segment, Walker};
-use crate::run::{Call, Name, Run, Setting, Sizes, Span, Thread, Total};
+use crate::density::Densities;
+use crate::profile::{Carried, ItemKey, Kind, Profiler, Segment};
+use crate::prompts::{PromptName, Prompts};
+use crate::run::{Call, Name, Part, Run, Setting, Sizes, Span, Thread, Total};
 use crate::tally::Calls;
 
 /// Days begin, and off-peak prices change, at a whole quarter of an hour nearly everywhere.
@@ -30,6 +32,8 @@ pub struct Class {
     pub key: u64,
     pub setting: Arc<Setting>,
     pub is_subagent: bool,
+    /// Only where the sums were to be kept apart by that.
+    pub user_prompt: Option<PromptName>,
     pub failed: bool,
     /// From the first call to the last.
     pub times: Option<Span>,
@@ -44,6 +48,8 @@ pub enum Amount {
         calls: Calls,
         total: Total,
         claimed_nano_usd: Option<u64>,
+        /// What replies without a final count are estimated to have had beyond it.
+        unlogged_output: u64,
     },
     /// A part of what the calls used. The items of a run add up to its calls.
     Item {
@@ -54,13 +60,23 @@ pub enum Amount {
     Refusals(u64),
 }
 
-/// An item of the profile, without its target.
+/// An item of the profile, as far as groups tell those apart.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Item {
     pub kind: Kind,
     pub tool: Option<CompactString>,
-    /// The MCP server of that tool.
+    /// The MCP server of that tool, or of that part of the start.
     pub server: Option<Name>,
+    pub target: Option<Name>,
+}
+
+/// How finely a run's sums are divided, beyond what their prices need.
+#[derive(Clone, Copy, Default)]
+pub struct Division {
+    pub by_item: bool,
+    /// Items keep their targets.
+    pub by_target: bool,
+    pub by_prompt: bool,
 }
 
 /// What keeps apart calls of one setting: when they were made, and which tier their size takes.
@@ -177,6 +193,7 @@ impl Class {
             key: hasher.finish(),
             setting: setting.clone(),
             is_subagent: false,
+            user_prompt: None,
             failed: false,
             times: Span::new(at_ms, at_ms),
             prompts,
@@ -195,21 +212,52 @@ impl Class {
     }
 }
 
-impl Item {
-    fn new(key: &ItemKey) -> Self {
-        let server = key.tool.and_then(|tool| Some(tool.mcp?.server.clone()));
-        Self { kind: key.kind, tool: key.tool.map(|tool| tool.name.into()), server }
+impl Division {
+    /// Drops what no group tells apart.
+    fn coarsen<'a>(self, key: ItemKey<'a>) -> ItemKey<'a> {
+        match key.part {
+            Some(Part::Mcp) => key,
+            Some(Part::Instructions) if self.by_target => key,
+            Some(_) => key.kind.into(),
+            None if self.by_target => key,
+            None => ItemKey { target: None, ..key },
+        }
     }
 }
 
-/// The run's calls and refusals, and if `with_items` its profile.
-pub fn aggregate(run: &Run, with_items: bool, grader: &mut impl Grader) -> Vec<Aggregate> {
+impl Item {
+    fn new(key: &ItemKey) -> Self {
+        Self {
+            kind: key.kind,
+            tool: key.tool.map(|tool| tool.name.into()),
+            server: key.server().map(Name::from),
+            target: if key.part == Some(Part::Mcp) { None } else { key.target.map(Name::from) },
+        }
+    }
+}
+
+/// A thread's calls, in the classes whose tokens take the same rates.
+struct Classified<'r> {
+    thread: &'r Thread,
+    classes: Vec<Class>,
+    /// Each call's position among those.
+    class_of_call: Vec<usize>,
+}
+
+/// The run's calls and refusals, and its profile if that is asked for.
+pub fn aggregate(run: &Run, division: Division, grader: &mut impl Grader) -> Vec<Aggregate> {
     let mut sums = Vec::new();
-    for thread in &run.threads {
-        let (classes, class_of_call) = rate_classes(thread, grader);
-        add_calls(thread, &classes, &class_of_call, &mut sums);
-        if with_items {
-            add_items(thread, &classes, &class_of_call, &mut sums);
+    let profiler = Profiler::new(run);
+    let prompts = division.by_prompt.then(|| Prompts::of(run));
+    for (position, thread) in run.threads.iter().enumerate() {
+        let prompt_of = |call: usize| {
+            let prompts = prompts.as_ref()?;
+            Some(&prompts.names[prompts.of_calls[position][call]?])
+        };
+        let classified = classify(thread, prompt_of, grader);
+        add_calls(&classified, &profiler.densities, &mut sums);
+        if division.by_item {
+            add_items(run, &classified, &profiler, division, &mut sums);
         }
     }
     let no_prompt = Sizes::of_prompt(None);
@@ -223,28 +271,29 @@ pub fn aggregate(run: &Run, with_items: bool, grader: &mut impl Grader) -> Vec<A
     sums
 }
 
-/// The classes of a thread's calls whose tokens take the same rates, and each call's position among
-/// those.
-fn rate_classes(thread: &Thread, grader: &mut impl Grader) -> (Vec<Class>, Vec<usize>) {
+fn classify<'r, 'p>(
+    thread: &'r Thread,
+    prompt_of: impl Fn(usize) -> Option<&'p PromptName>,
+    grader: &mut impl Grader,
+) -> Classified<'r> {
     let is_subagent = thread.subagent.is_some();
     let mut classes: Vec<Class> = Vec::new();
     let mut positions = HashMap::default();
     // Most calls are in the class of the call before them, which saves hashing.
-    let mut latest: Option<(RateKey, usize)> = None;
-    let classify = |call: &Call| {
+    let mut latest = None;
+    let classify = |(number, call): (usize, &Call)| {
         let prompt = call.prompt_sizes();
-        let key = RateKey::new(call, grader(call.at_ms, prompt, &call.setting));
+        let user_prompt = prompt_of(number);
+        let rate_key = RateKey::new(call, grader(call.at_ms, prompt, &call.setting));
+        let key = (rate_key, user_prompt.map(|name| name.number));
         latest.take_if(|(known, _)| *known != key);
         let &mut (_, position) = latest.get_or_insert_with(|| {
             let position = *positions.entry(key.clone()).or_insert_with(|| {
+                let shared = (key.0.at_any_time(), is_subagent);
                 classes.push(Class {
                     is_subagent,
-                    ..Class::new(
-                        &(key.at_any_time(), is_subagent),
-                        &call.setting,
-                        call.at_ms,
-                        prompt,
-                    )
+                    user_prompt: user_prompt.cloned(),
+                    ..Class::new(&shared, &call.setting, call.at_ms, prompt)
                 });
                 classes.len() - 1
             });
@@ -253,16 +302,12 @@ fn rate_classes(thread: &Thread, grader: &mut impl Grader) -> (Vec<Class>, Vec<u
         classes[position].widen(call.at_ms, prompt);
         position
     };
-    let class_of_call = thread.calls.iter().map(classify).collect();
-    (classes, class_of_call)
+    let class_of_call = thread.calls.iter().enumerate().map(classify).collect();
+    Classified { thread, classes, class_of_call }
 }
 
-fn add_calls(
-    thread: &Thread,
-    classes: &[Class],
-    class_of_call: &[usize],
-    sums: &mut Vec<Aggregate>,
-) {
+fn add_calls(classified: &Classified, densities: &Densities, sums: &mut Vec<Aggregate>) {
+    let Classified { thread, classes, class_of_call } = classified;
     let mut positions = HashMap::default();
     for (call, &class) in thread.calls.iter().zip(class_of_call) {
         let gaps = GapKey::new(call);
@@ -273,6 +318,7 @@ fn add_calls(
                 calls: Calls::default(),
                 total: Total::default(),
                 claimed_nano_usd: None,
+                unlogged_output: 0,
             };
             sums.push(Aggregate {
                 class: Class { key, failed: call.failed, ..class.clone() },
@@ -280,7 +326,12 @@ fn add_calls(
             });
             sums.len() - 1
         });
-        if let Amount::Calls { calls, total, claimed_nano_usd } = &mut sums[position].amount {
+        if let Amount::Calls { calls, total, claimed_nano_usd, unlogged_output } =
+            &mut sums[position].amount
+        {
+            if call.tokens.provisional {
+                *unlogged_output += densities.output(call) - call.tokens.output.unwrap_or(0);
+            }
             calls.counted += call.count();
             calls.uncounted_sums += u64::from(call.count() == 0);
             *total = *total + call.total();
@@ -294,44 +345,38 @@ fn add_calls(
 }
 
 fn add_items<'a>(
-    thread: &'a Thread,
-    classes: &[Class],
-    class_of_call: &[usize],
+    run: &'a Run,
+    classified: &Classified<'a>,
+    profiler: &Profiler<'a>,
+    division: Division,
     sums: &mut Vec<Aggregate>,
 ) {
-    let mut items: HashMap<ItemKey, Vec<(Total, u64)>> = HashMap::default();
+    let Classified { thread, classes, class_of_call } = classified;
+    let mut items: HashMap<(ItemKey, usize), (Total, u64)> = HashMap::default();
     let mut add = |key: ItemKey<'a>, carried: &[Carried], uses: u64| {
-        let by_class = items
-            .entry(ItemKey { target: None, ..key })
-            .or_insert_with(|| vec![Default::default(); classes.len()]);
         for &Carried { class, total } in carried {
-            let (sum, all_uses) = &mut by_class[class];
+            let (sum, all_uses) = items.entry((division.coarsen(key), class)).or_default();
             *sum = *sum + total;
             *all_uses += uses;
         }
     };
-    let mut walker = Walker::default();
     for (call, &class) in thread.calls.iter().zip(class_of_call) {
-        walker.step(call, class, &mut |segment: &Segment<'a>, carried: &[Carried]| {
-            add(segment.key, carried, 0)
-        });
         for tool in call.tools() {
-            add(ItemKey::of_result(tool), &[Carried { class, total: Total::default() }], 1);
+            add(ItemKey::of_result(tool, run), &[Carried { class, total: Total::default() }], 1);
         }
     }
-    walker.finish(&mut |segment: &Segment<'a>, carried: &[Carried]| add(segment.key, carried, 0));
+    profiler.walk(
+        &thread.calls,
+        class_of_call,
+        &mut |segment: &Segment<'a>, carried: &[Carried]| add(segment.key, carried, 0),
+    );
     // A ledger needs the same order every time.
-    for (key, by_class) in items
-        .into_iter()
-        .sorted_unstable_by_key(|(key, _)| (key.kind, key.tool.map(|tool| tool.name)))
-    {
-        let filled = classes
-            .iter()
-            .zip(by_class)
-            .filter(|(_, (total, uses))| *uses > 0 || !total.tokens.has_no_count());
-        sums.extend(filled.map(|(class, (total, uses))| Aggregate {
-            class: class.clone(),
-            amount: Amount::Item { item: Item::new(&key), total, uses },
-        }));
-    }
+    let order = |&(key, class): &(ItemKey<'a>, usize)| {
+        (key.kind, key.tool.map(|tool| tool.name), key.target, class)
+    };
+    let items = items.into_iter().sorted_unstable_by_key(|(key, _)| order(key));
+    sums.extend(items.map(|((key, class), (total, uses))| Aggregate {
+        class: classes[class].clone(),
+        amount: Amount::Item { item: Item::new(&key), total, uses },
+    }));
 }

@@ -64,6 +64,11 @@ impl Decimal {
         }
     }
 
+    /// To the nearest billionth, which drops the noise of floating point. Zero if it is not finite.
+    pub fn rounded(value: f64) -> Self {
+        Self::new(if value.is_finite() { (value * 1e9).round() as i128 } else { 0 }, 9)
+    }
+
     /// The nearest double.
     pub fn to_f64(&self) -> f64 {
         self.ratio(&Self::ONE).unwrap_or(f64::INFINITY)

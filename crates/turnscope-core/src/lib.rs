@@ -5,14 +5,14 @@
 
 /// An enum of plain words, spelled alike in JSON, on the command line and in text.
 macro_rules! words {
-    ($(#[$meta:meta])* pub enum $name:ident { $($word:ident),+ $(,)? }) => {
+    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$own:meta])* $word:ident),+ $(,)? }) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantNames)]
         #[serde(rename_all = "snake_case")]
         #[strum(serialize_all = "snake_case")]
         $(#[$meta])*
-        pub enum $name { $($word),+ }
+        pub enum $name { $($(#[$own])* $word),+ }
 
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$word),+];
@@ -24,23 +24,31 @@ macro_rules! words {
     };
 }
 
+pub mod advice;
 pub mod aggregate;
 pub mod api;
+mod caching;
 mod decimal;
+mod density;
+pub mod diff;
 pub mod experiment;
 mod lookups;
 pub mod measurement;
+mod meter;
 mod numbering;
 pub mod priced;
 pub mod pricing;
 pub mod profile;
+pub mod prompts;
 pub mod rates;
 pub mod reconcile;
+pub mod redact;
 pub mod repetition;
 pub mod report;
 pub mod request;
 pub mod roots;
 pub mod run;
+pub mod selection;
 pub mod tally;
 mod timing;
 pub mod usage;

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::run::{Activity, Run, Span, Step};
 
@@ -27,6 +27,28 @@ pub fn busy_ms(steps: &[Step], is_wanted: impl Fn(Activity) -> bool) -> Option<u
         }
     }
     Some(length)
+}
+
+/// How long nothing was under way until the user's next message came. Other idle time may be work
+/// whose start the log does not show. `None` if it shows no prompt, or a step has no times.
+pub fn waiting_ms(run: &Run, steps: &[Step]) -> Option<u64> {
+    let main = run.threads.iter().filter(|thread| thread.subagent.is_none());
+    let prompted = main.flat_map(|thread| &thread.calls).filter(|call| call.prompt().is_some());
+    // A call that has no length has no known start.
+    let spans = prompted.filter_map(|call| call.span).filter(|span| span.length_ms() > 0);
+    let starts: HashSet<_> = spans.map(|span| span.start_ms).collect();
+    let work = steps.iter().filter(|step| step.activity != Activity::Container);
+    let mut spans: Vec<Span> = work.map(|step| step.span).collect::<Option<_>>()?;
+    spans.sort_unstable();
+    let mut reached = spans.first()?.start_ms;
+    let mut length = 0;
+    for span in spans {
+        if span.start_ms > reached && starts.contains(&span.start_ms) {
+            length += span.start_ms.abs_diff(reached);
+        }
+        reached = reached.max(span.end_ms);
+    }
+    (!starts.is_empty()).then_some(length)
 }
 
 /// The longest chain of dependent steps. `order` has every step after those that it waits for.

@@ -9,10 +9,10 @@ use turnscope_core::priced::PricedRun;
 use turnscope_core::rates::{PriceList, Rates};
 use turnscope_core::report::RunReport;
 use turnscope_core::run::{
-    Assumptions, Call, Context, Damage, Extent, Refusal, Run, Setting, Thread, Tokens, ToolResult,
-    ToolUse,
+    Call, Context, Damage, Extent, Refusal, Run, Setting, Thread, Tokens, ToolResult, ToolUse,
 };
-use turnscope_core::usage::{Key, Query, Scope, Summary, summarize};
+use turnscope_core::selection::Scope;
+use turnscope_core::usage::{Key, Query, Summary, summarize};
 
 /// The first has a long-context tier, and the last has no price.
 const MODELS: [&str; 3] = ["claude-sonnet-4-5", "claude-haiku-4-5", "unheard-of"];
@@ -45,7 +45,7 @@ prop_compose! {
         };
         let used = |bytes: Option<u64>| ToolUse {
             target: Some(format!("file {}", bytes.unwrap_or(0) % 3).into()),
-            result: Some(ToolResult { bytes, hash: bytes, failed: false }),
+            result: Some(ToolResult { was_declined: false, bytes, hash: bytes, failed: false }),
             ..ToolUse::new(["Read", "mcp__db__query"][bytes.unwrap_or(0) as usize % 2])
         };
         let context = Context {
@@ -89,7 +89,7 @@ proptest! {
                 .iter_mut()
                 .enumerate()
                 .for_each(|(index, call)| call.id = format!("{position}-{index}").into());
-            Thread {
+            Thread { title: None,
                 id: position.to_string().into(),
                 subagent: (position > 0).then(|| "helper".into()),
                 calls,
@@ -153,12 +153,7 @@ proptest! {
             };
         let runs = Vec::from_iter(runs.into_iter().map(run));
         let rates = Rates::fallback(vec![PriceList::built_in()]);
-        let scope = Scope {
-            since: None,
-            until: None,
-            zone: jiff::tz::TimeZone::UTC,
-            assumptions: Assumptions::default(),
-        };
+        let scope = Scope::everything();
         let query = Query { scope, groupings: vec![keys] };
         let mut whole = Summary::new(&query, &rates);
         runs.iter().for_each(|run| whole.add_run(run));
@@ -181,7 +176,7 @@ proptest! {
         let call = |(position, &(output, size)): (usize, &(u64, u64))| {
             let tokens = Tokens { input: Some(input), output: Some(output), ..Tokens::default() };
             input += output + size;
-            let result = Some(ToolResult { bytes: Some(4 * size), hash: None, failed: false });
+            let result = Some(ToolResult { was_declined: false, bytes: Some(4 * size), hash: None, failed: false });
             let tools = vec![ToolUse {
                 target: Some(position.to_string().into()),
                 result,
@@ -200,7 +195,7 @@ proptest! {
                 .profile
                 .items
                 .iter()
-                .find(|item| item.path.target == Some(position.to_string()));
+                .find(|item| item.path.name.target == Some(position.to_string()));
             prop_assert_eq!(
                 item.map_or(0, |item| item.tokens),
                 size * (steps.len() - 1 - position) as u64

@@ -25,6 +25,8 @@ pub struct Options {
     pub format: Option<&'static str>,
     pub selection: Selection,
     pub assumptions: Assumptions,
+    /// No call before this time is wanted, so the files that can hold none may go unread.
+    pub since_ms: Option<i64>,
     /// Their writers have ended, so a half-written last record is lost for good.
     pub files_are_closed: bool,
     pub unattributed: Unattributed,
@@ -40,6 +42,7 @@ impl Default for Options {
             format: None,
             selection: Selection::default(),
             assumptions: Assumptions::default(),
+            since_ms: None,
             files_are_closed: false,
             unattributed: Unattributed::default(),
             part_bytes: 4 << 20,

@@ -8,7 +8,7 @@ use turnscope_core::run::{Diagnostic, Run};
 
 use crate::discover::{discover, files};
 use crate::job::OwnRates;
-use crate::observe::observe;
+use crate::period::observe_since;
 use crate::producer::Log;
 use crate::{Choice, Error, Evaluation, Fault, Job, Options, Source, producers};
 
@@ -33,7 +33,7 @@ pub fn import(inputs: &[Source], options: &Options) -> Result<Import, Error> {
     announce(&logs, &job);
     let mut observations = Vec::new();
     for producer in producers() {
-        let found = observe(producer, &Log::sources_of(&logs, producer), &job);
+        let found = observe_since(producer, Log::sources_of(&logs, producer), &job);
         if observations.is_empty() {
             observations = found;
         } else {

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
+use turnscope_core::advice::Controls;
 use turnscope_core::reconcile::Observation;
-use turnscope_core::run::{McpName, Name, Purpose};
+use turnscope_core::run::{Action, McpName, Name, Purpose};
 
 use crate::provider::Usage;
 use crate::read::glimpse::Glimpse;
@@ -37,6 +38,10 @@ pub struct Producer {
     pub export: Option<Export>,
     /// The server and the tool in the name that it gives an MCP tool.
     pub(crate) mcp_name: fn(&str) -> Option<McpName>,
+    /// What those of its tools do whose names do not say so.
+    pub(crate) tool_actions: &'static [(&'static str, Action)],
+    /// What its user can set.
+    pub controls: Controls,
 }
 
 type Reader<T> = fn(&[Source], &Job) -> Vec<T>;
@@ -153,6 +158,8 @@ impl Producer {
         programs: &[],
         export: None,
         mcp_name: tools::usual_mcp_name,
+        tool_actions: &[],
+        controls: Controls::OWN_CODE,
     };
 
     pub fn usual_places(&self) -> Vec<PathBuf> {

@@ -15,7 +15,7 @@ use turnscope_core::run::{
 
 use crate::job::OwnRates;
 use crate::observe::complete;
-use crate::tools::hash;
+use crate::tools::{definition, hash};
 use crate::{Fault, Job, Producer, Source};
 
 pub const TRACE: Producer = Producer {
@@ -96,7 +96,7 @@ fn run_in_trace(trace: &AnalyzeRequest, source: &Source) -> Result<Run, Invalid>
         });
         let schemas =
             turn.context_blocks.iter().filter(|block| block.kind == BlockKind::ToolSchema);
-        let schemas = schemas.filter_map(|block| block.tool_name.as_deref().map(Name::from));
+        let schemas = schemas.filter_map(|block| Some(definition(block.tool_name.as_deref()?, 0)));
         let context = Context {
             tools: tools.collect(),
             selection_known: turn.tool_calls.is_some(),
@@ -119,7 +119,12 @@ fn run_in_trace(trace: &AnalyzeRequest, source: &Source) -> Result<Run, Invalid>
         }
     });
     let run = Run {
-        threads: vec![Thread { id: "main".into(), subagent: None, calls: calls.collect() }],
+        threads: vec![Thread {
+            title: None,
+            id: "main".into(),
+            subagent: None,
+            calls: calls.collect(),
+        }],
         assumptions: Assumptions::in_scope(trace.name.as_deref().unwrap_or_default()),
         ..Run::default()
     };
@@ -135,6 +140,7 @@ fn run_in_events(request: &AccountingRequest, source: &Source) -> Result<Run, In
             let position = *positions.entry(&event.agent_id).or_insert(threads.len());
             if position == threads.len() {
                 threads.push(Thread {
+                    title: None,
                     id: event.agent_id.as_deref().unwrap_or("main").into(),
                     subagent: (position > 0).then(|| "agent".into()),
                     calls: Vec::new(),
@@ -201,6 +207,7 @@ fn tool_in_event(event: &Event, used: &Tool) -> ToolUse {
     ToolUse {
         arguments: used.arguments_fingerprint.map(|fingerprint| hash(fingerprint.as_str())),
         result: Some(ToolResult {
+            was_declined: false,
             bytes: None,
             hash: source.map(|(revision, scope)| hash(&format!("{revision}\n{scope}"))),
             failed: event.status == EventStatus::Failed,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
-use turnscope_core::run::{Action, McpName, Name, ToolResult, ToolUse};
+use turnscope_core::run::{Action, Definition, McpName, Name, ToolResult, ToolUse};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::read::excerpt::is_escaped;
@@ -51,6 +51,7 @@ pub fn tool_use(name: &str, arguments: Loose) -> ToolUse {
         Some(fields) if arguments.0.trim_start().starts_with('{') => with_arguments(name, &fields),
         _ => ToolUse {
             arguments: arguments.is_present().then(|| hash(arguments.0)),
+            argument_bytes: written_bytes(arguments),
             ..with_arguments(name, &Arguments::default())
         },
     }
@@ -60,6 +61,10 @@ pub type Arguments<'a> = Map<Loose<'a>>;
 
 pub fn with_arguments(name: &str, Map(fields): &Arguments) -> ToolUse {
     let mut tool = ToolUse { action: action(name), ..ToolUse::new(name) };
+    tool.argument_bytes = fields
+        .iter()
+        .map(|(key, value)| argument_bytes(key.len(), *value))
+        .fold(0, u32::saturating_add);
     let telling = fields.iter().filter(|(key, _)| !REMARKS.contains(&key.as_str()));
     tool.arguments = Some(
         telling
@@ -71,6 +76,16 @@ pub fn with_arguments(name: &str, Map(fields): &Arguments) -> ToolUse {
         None => {}
     }
     tool
+}
+
+/// The size of a part of a reply as it is written, escapes and all. Every reply is measured, so
+/// this takes no pass over it.
+pub fn written_bytes(value: Loose) -> u32 {
+    value.0.len().try_into().unwrap_or(u32::MAX)
+}
+
+pub fn argument_bytes(key_length: usize, value: Loose) -> u32 {
+    written_bytes(value).saturating_add((key_length + r#""":,"#.len()) as u32)
 }
 
 /// A string, or the script of a list such as `["bash", "-lc", "cat a"]`.
@@ -87,8 +102,11 @@ pub fn words(value: Loose<'_>) -> Option<Cow<'_, str>> {
 pub fn run_command(tool: &mut ToolUse, command: &str) {
     let is_simple = !command.contains(['>', ';', '&', '\n']) && !command.contains(" -i");
     tool.target = Some(shorten(command));
+    tool.is_command = true;
     match command.split_whitespace().next() {
-        Some("cat" | "head" | "tail" | "sed" | "nl") if is_simple => tool.action = Action::Read,
+        Some("cat" | "head" | "tail" | "sed" | "nl" | "Get-Content") if is_simple => {
+            tool.action = Action::Read
+        }
         Some("rg" | "grep" | "find" | "ls") if is_simple => tool.action = Action::Search,
         _ => {}
     }
@@ -113,12 +131,18 @@ pub fn usual_mcp_name(name: &str) -> Option<McpName> {
     Some(McpName { server: server.into(), tool: tool.into() })
 }
 
+pub fn definition(name: &str, bytes: usize) -> Definition {
+    let server = usual_mcp_name(name).map(|mcp| mcp.server);
+    Definition { name: name.into(), server, bytes: bytes as u64 }
+}
+
+/// By the verb in its name. A producer knows its own tools that have none.
 fn action(name: &str) -> Action {
     let own_name = name.rsplit("__").next().unwrap_or(name);
     let verb = |word: &str| match word.to_ascii_lowercase().as_str() {
-        "read" | "view" | "fetch" | "webfetch" | "readfile" | "notebookread" => Some(Action::Read),
-        "search" | "grep" | "glob" | "find" | "list" | "ls" | "websearch" => Some(Action::Search),
-        "edit" | "write" | "replace" | "patch" | "multiedit" | "notebookedit" => Some(Action::Edit),
+        "read" | "view" | "fetch" | "readfile" => Some(Action::Read),
+        "search" | "grep" | "glob" | "find" | "list" | "ls" => Some(Action::Search),
+        "edit" | "write" | "replace" | "patch" => Some(Action::Edit),
         _ => None,
     };
     own_name.split(['_', '-', '.']).find_map(verb).unwrap_or(Action::Other)
@@ -176,7 +200,7 @@ impl Measured {
     }
 
     pub fn result(self, failed: bool) -> ToolResult {
-        ToolResult { bytes: Some(self.bytes), hash: Some(self.hash), failed }
+        ToolResult { was_declined: false, bytes: Some(self.bytes), hash: Some(self.hash), failed }
     }
 }
 
@@ -202,6 +226,7 @@ mod tests {
         let a =
             tool_use("Bash", Loose(r#"{"command":"cat a.py","timeout":5,"description":"Look"}"#));
         let b = tool_use("Bash", Loose(r#""{\"timeout\": 5, \"command\": \"cat a.py\"}""#));
-        assert_eq!((&a, a.action, a.target.as_deref()), (&b, Action::Read, Some("cat a.py")));
+        assert_eq!((a.arguments, &a.target), (b.arguments, &b.target));
+        assert_eq!((a.action, a.target.as_deref()), (Action::Read, Some("cat a.py")));
     }
 }

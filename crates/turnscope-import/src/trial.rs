@@ -47,6 +47,8 @@ pub struct Trial {
 pub enum Score {
     /// From 0 for a failure to 1 for a pass, on most scales.
     Number(f64),
+    /// The harness itself calls it a pass. Only a threshold holds it to its number too.
+    PassedWith(f64),
     Unknown,
 }
 
@@ -71,11 +73,14 @@ impl Score {
         match (self, threshold) {
             (Self::Unknown, _) => Ok(Outcome::Unknown),
             (&Self::Number(score), None) if score != 0.0 && score != 1.0 => Err(score),
-            (&Self::Number(score), _) => Ok(if score >= threshold.unwrap_or(1.0) {
-                Outcome::Passed
-            } else {
-                Outcome::Failed
-            }),
+            (Self::PassedWith(_), None) => Ok(Outcome::Passed),
+            (&Self::Number(score) | &Self::PassedWith(score), _) => {
+                Ok(if score >= threshold.unwrap_or(1.0) {
+                    Outcome::Passed
+                } else {
+                    Outcome::Failed
+                })
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Runs as rows of facts, and a sum's row as the core's aggregate again.
 
-use turnscope_core::aggregate::{Aggregate, Amount, Class, Grade, Item, aggregate};
+use turnscope_core::aggregate::{Aggregate, Amount, Class, Division, Grade, Item, aggregate};
 use turnscope_core::run::{Call, Damage, Name, Run, Setting, Sizes, Span, Tokens, Total};
 use turnscope_core::tally::Calls;
 use xxhash_rust::xxh3::xxh3_64;
@@ -57,7 +57,11 @@ impl Facts {
         } else {
             xxh3_64(format!("{}\n{}", run.agent, run.id).as_bytes())
         };
-        let sums = aggregate(run, true, &mut Grade::for_storing);
+        let sums = aggregate(
+            run,
+            Division { by_item: true, ..Division::default() },
+            &mut Grade::for_storing,
+        );
         self.sums
             .extend(sums.into_iter().map(|sum| SumFact { damaged_run, ..SumFact::new(run, sum) }));
         self.gaps.extend(run.damage.iter().map(
@@ -120,6 +124,7 @@ impl SumFact {
             class: class.key,
             first_ms: class.times.map(|times| times.start_ms),
             last_ms: class.times.map(|times| times.end_ms),
+            repository: run.repository,
             run: run.id.clone(),
             agent: run.agent.clone(),
             project: run.project.clone(),
@@ -142,7 +147,8 @@ impl SumFact {
             Amount::Refusals(refused_requests) => {
                 Self { kind: REFUSALS.into(), refused_requests, ..row }
             }
-            Amount::Calls { calls, total, claimed_nano_usd } => Self {
+            Amount::Calls { calls, total, claimed_nano_usd, unlogged_output } => Self {
+                unlogged_output_tokens: unlogged_output,
                 kind: CALLS.into(),
                 model_calls: calls.counted,
                 uncounted_sums: calls.uncounted_sums,
@@ -202,6 +208,7 @@ impl SumFact {
             key: self.class,
             setting: setting.into(),
             is_subagent: self.is_subagent,
+            user_prompt: None,
             failed: self.failed,
             times: Span::new(self.first_ms, self.last_ms),
             prompts: Sizes { least: self.least_prompt, most: self.most_prompt.unwrap_or(u64::MAX) },
@@ -227,6 +234,7 @@ impl SumFact {
                 calls: Calls { counted: self.model_calls, uncounted_sums: self.uncounted_sums },
                 total,
                 claimed_nano_usd: self.claimed_nano_usd,
+                unlogged_output: self.unlogged_output_tokens,
             },
             ITEM => {
                 let kind = self.item.as_ref()?.parse().ok()?;
@@ -234,6 +242,7 @@ impl SumFact {
                     kind,
                     tool: self.tool.as_deref().map(Into::into),
                     server: self.server.clone(),
+                    target: None,
                 };
                 Amount::Item { item, total, uses: self.tool_uses }
             }

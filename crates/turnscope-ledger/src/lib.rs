@@ -25,6 +25,8 @@ use std::path::Path;
 
 use foldhash::HashMap;
 use turnscope_core::rates::Rates;
+use turnscope_core::run::Run;
+use turnscope_core::selection::{Directory, RunEntry, Scope};
 use turnscope_core::usage::{Query, UsageReport};
 use turnscope_import::{Changes, Stamp};
 
@@ -83,12 +85,30 @@ impl Ledger {
     }
 
     /// A report for each of the query's groupings.
-    pub fn usage(&self, query: &Query, rates: &Rates) -> Result<Vec<UsageReport>> {
-        let mut reports = Vec::new();
-        self.0.consistently(&mut || {
-            read::usage(&*self.0, query, rates).map(|found| reports = found)
-        })?;
-        Ok(reports)
+    pub fn usage(
+        &self,
+        query: &Query,
+        directory: &Directory,
+        rates: &Rates,
+    ) -> Result<Vec<UsageReport>> {
+        self.read(|store| read::usage(store, query, directory, rates))
+    }
+
+    /// The runs that may have a call in the scope's period, as a direct read gives them but without
+    /// any target or title.
+    pub fn runs(&self, scope: &Scope) -> Result<Vec<Run>> {
+        self.read(|store| read::runs(store, scope))
+    }
+
+    /// What is known of those runs without reading their calls.
+    pub fn entries(&self, scope: &Scope) -> Result<Vec<RunEntry>> {
+        self.read(|store| read::entries(store, scope))
+    }
+
+    fn read<T>(&self, read: impl Fn(&dyn Store) -> Result<Vec<T>>) -> Result<Vec<T>> {
+        let mut found = Vec::new();
+        self.0.consistently(&mut || read(&*self.0).map(|rows| found = rows))?;
+        Ok(found)
     }
 
     /// Those of the author's machine, by file.

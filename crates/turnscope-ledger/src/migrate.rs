@@ -223,6 +223,7 @@ impl Source {
             let thread =
                 threads.entry((row.has(Flag::Subagent), row.thread_key)).or_insert_with(|| {
                     Thread {
+                        title: None,
                         id: format!("{:016x}", row.thread_key).into(),
                         subagent: row.has(Flag::Subagent).then(|| "subagent".into()),
                         calls: Vec::new(),

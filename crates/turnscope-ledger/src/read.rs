@@ -3,12 +3,13 @@
 
 use itertools::Itertools;
 use jiff::Timestamp;
-use jiff::civil::Date;
+
 use jiff::tz::{Offset, TimeZone};
 use rayon::prelude::*;
 use turnscope_core::aggregate::STORED_PERIOD_MS;
 use turnscope_core::rates::Rates;
 use turnscope_core::run::{Damage, Diagnostic, Run};
+use turnscope_core::selection::{Directory, RunEntry, Scope};
 use turnscope_core::usage::{Key, Query, RunLabels, Summary, UsageReport};
 
 use crate::error::Result;
@@ -26,11 +27,61 @@ const HOW_TO_MEND: &str = "some records could not be read when they were synced;
 const LIMITATION: &str =
     "A ledger holds the calls that were synced to it, and none that their producers left out.";
 
-pub fn usage(store: &dyn Store, query: &Query, rates: &Rates) -> Result<Vec<UsageReport>> {
-    // The facts of a sync that is under way, or was cut off, may be half written.
-    let mut unsettled =
-        groups::around(store, derive::pending(store)?.iter().map(|change| change.topic))?;
-    let mut summary = match stored_facts(store, query, rates, &unsettled.concat())? {
+/// The facts of a sync that is under way, or was cut off, may be half written.
+fn unsettled(store: &dyn Store) -> Result<Vec<Vec<u64>>> {
+    groups::around(store, derive::pending(store)?.iter().map(|change| change.topic))
+}
+
+/// Passes on the runs of some groups, from their evidence.
+fn each_run(store: &dyn Store, groups: &[Vec<u64>], mut take: impl FnMut(Run)) -> Result<()> {
+    derive::in_batches(store, groups, |batch| {
+        let runs: Vec<Vec<Run>> =
+            batch.par_iter().map(derive::Group::runs).collect::<Result<_>>()?;
+        runs.into_iter().flatten().for_each(&mut take);
+        Ok(())
+    })
+}
+
+/// The runs that may have a call or a gap in the scope's period.
+pub fn runs(store: &dyn Store, scope: &Scope) -> Result<Vec<Run>> {
+    let mut topics: Vec<u64> = derive::pending(store)?.iter().map(|change| change.topic).collect();
+    let sums =
+        store.current(SumFact::TABLE) + &without_items() + &within(scope) + " GROUP BY topic";
+    store.each(SumFact::combined, &sums, |sum: SumFact| topics.push(sum.topic))?;
+    store.each(str::to_owned, &store.current(GapFact::TABLE), |gap: GapFact| {
+        topics.push(gap.topic)
+    })?;
+    let mut runs = Vec::new();
+    each_run(store, &groups::around(store, topics.into_iter())?, |run| runs.push(run))?;
+    Ok(runs)
+}
+
+/// One for each run that may have a call in the scope's period.
+pub fn entries(store: &dyn Store, scope: &Scope) -> Result<Vec<RunEntry>> {
+    let mut entries = Vec::new();
+    let sums = store.current(SumFact::TABLE)
+        + &without_items()
+        + &within(scope)
+        + " GROUP BY run, agent, project, repository";
+    store.each(
+        SumFact::combined,
+        &sums,
+        |SumFact { run, agent, project, repository, .. }| {
+            entries.push(RunEntry { id: run, agent, project, repository });
+        },
+    )?;
+    each_run(store, &unsettled(store)?, |run| entries.push(RunEntry::of(&run)))?;
+    Ok(entries)
+}
+
+pub fn usage(
+    store: &dyn Store,
+    query: &Query,
+    directory: &Directory,
+    rates: &Rates,
+) -> Result<Vec<UsageReport>> {
+    let mut unsettled = unsettled(store)?;
+    let mut summary = match stored_facts(store, query, directory, rates, &unsettled.concat())? {
         Some(summary) => summary,
         None => {
             let all = store.rows::<Progress>("1")?;
@@ -38,11 +89,10 @@ pub fn usage(store: &dyn Store, query: &Query, rates: &Rates) -> Result<Vec<Usag
             Summary::new(query, rates)
         }
     };
-    derive::in_batches(store, &unsettled, |batch| {
-        let runs: Vec<Vec<Run>> =
-            batch.par_iter().map(derive::Group::runs).collect::<Result<_>>()?;
-        runs.into_iter().flatten().for_each(|run| summary.add_run(&run));
-        Ok(())
+    each_run(store, &unsettled, |mut run| {
+        if directory.take(&mut run) {
+            summary.add_run(&run);
+        }
     })?;
     summary.add_limitation(LIMITATION);
     let notes = if summary.has_damage() { vec![Diagnostic::note(HOW_TO_MEND)] } else { Vec::new() };
@@ -60,6 +110,7 @@ enum Grain {
 fn stored_facts<'a>(
     store: &dyn Store,
     query: &'a Query,
+    directory: &Directory,
     rates: &'a Rates,
     skipped: &[u64],
 ) -> Result<Option<Summary<'a>>> {
@@ -70,7 +121,7 @@ fn stored_facts<'a>(
         if store.is_remote() { &[Grain::Day, Grain::AsStored][..] } else { &[Grain::AsStored] };
     for &grain in grains {
         let mut summary = Summary::new(query, rates);
-        if add_facts(store, &mut summary, query, skipped, grain)? {
+        if add_facts(store, &mut summary, query, directory, skipped, grain)? {
             return Ok(Some(summary));
         }
     }
@@ -83,6 +134,7 @@ fn add_facts(
     store: &dyn Store,
     summary: &mut Summary,
     query: &Query,
+    directory: &Directory,
     skipped: &[u64],
     grain: Grain,
 ) -> Result<bool> {
@@ -94,24 +146,32 @@ fn add_facts(
     let source = store.current(GapFact::TABLE) + &not_skipped;
     store
         .each(str::to_owned, &source, |gap: GapFact| gaps.push((gap.damaged_run, gap.damage())))?;
+    // A gap does not say whose run it is in.
+    if query.scope.filter.picks_runs() && !gaps.is_empty() {
+        return Ok(false);
+    }
     let damage = gaps.into_iter().into_group_map();
     damage.values().for_each(|damage| summary.add_damage(damage));
 
     let mut is_fine_enough = true;
-    let mut source = store.current(SumFact::TABLE) + &not_skipped + &conditions(query);
+    let mut source = store.current(SumFact::TABLE) + &not_skipped + &within(&query.scope);
+    if !query.needs_items() {
+        source += &without_items();
+    }
     let mut select: fn(&str) -> String = str::to_owned;
     if store.is_remote() {
         source += &format!(" GROUP BY {}, {}", groups(query), periods(&query.scope.zone, grain));
         select = SumFact::combined;
     }
     store.each(select, &source, |row: SumFact| match row.aggregate() {
+        _ if !directory.admits(&row.run, &row.agent, row.project.as_ref()) => {}
         Some(sum) if summary.can_take(&sum.class) => {
             let damage: &[Damage] = damage.get(&row.damaged_run).map_or(&[], Vec::as_slice);
             summary.add(
                 RunLabels {
                     id: Some(&row.run),
                     agent: Some(&row.agent),
-                    project: row.project.as_ref(),
+                    project: row.project.as_ref().map(|folder| directory.project(folder)),
                     damage,
                 },
                 sum,
@@ -122,22 +182,16 @@ fn add_facts(
     Ok(is_fine_enough)
 }
 
+/// SQLite skips the items in its index only if the other kinds are named.
+fn without_items() -> String {
+    format!(" AND kind IN ('{CALLS}', '{REFUSALS}')")
+}
+
 /// Sums without a time are kept, so that the report can say that it left them out.
-fn conditions(query: &Query) -> String {
-    let scope = &query.scope;
-    let start_ms = |day: Date| Some(scope.zone.to_timestamp(day.into()).ok()?.as_millisecond());
-    let mut conditions = String::new();
-    if !query.needs_items() {
-        // SQLite skips the items in its index only if the other kinds are named.
-        conditions += &format!(" AND kind IN ('{CALLS}', '{REFUSALS}')");
-    }
-    if let Some(first_ms) = scope.since.and_then(start_ms) {
-        conditions += &format!(" AND coalesce(last_ms >= {first_ms}, 1)");
-    }
-    if let Some(end_ms) = scope.until.and_then(|day| start_ms(day.tomorrow().ok()?)) {
-        conditions += &format!(" AND coalesce(first_ms < {end_ms}, 1)");
-    }
-    conditions
+fn within(scope: &Scope) -> String {
+    let since = scope.first_ms().map(|first_ms| format!(" AND coalesce(last_ms >= {first_ms}, 1)"));
+    let until = scope.end_ms().map(|end_ms| format!(" AND coalesce(first_ms < {end_ms}, 1)"));
+    since.into_iter().chain(until).collect()
 }
 
 /// The columns that keep rows apart. A class already does so by the calls' own labels.
@@ -147,8 +201,12 @@ fn groups(query: &Query) -> String {
         columns.extend(["item", "tool", "server"]);
     }
     let of_runs = [(Key::Run, "run"), (Key::Agent, "agent"), (Key::Project, "project")];
-    columns
-        .extend(of_runs.into_iter().filter(|&(key, _)| query.has(key)).map(|(_, column)| column));
+    columns.extend(
+        of_runs
+            .into_iter()
+            .filter(|&(key, _)| query.has(key) || query.scope.filter.picks_runs())
+            .map(|(_, column)| column),
+    );
     columns.join(", ")
 }
 

@@ -5,11 +5,11 @@ use turnscope_core::pricing::Cause;
 use turnscope_core::rates::RateSource;
 use turnscope_core::run::{Diagnostic, DiagnosticKind};
 use turnscope_core::tally::{Cost, GapSum, UsageSums};
-use turnscope_core::usage::UsageReport;
+use turnscope_core::usage::{Basics, Estimate};
 use turnscope_core::{Decimal, counted};
 
 use crate::document::{Document, Tone};
-use crate::figures::{UNKNOWN, at_least, capitalized, cost, sum, tokens};
+use crate::figures::{UNKNOWN, at_least, capitalized, cost, in_words, money, roughly, sum, tokens};
 
 /// Up to one unreadable record for this many calls is a small part of the answer.
 const CALLS_TO_A_SMALL_LOSS: u64 = 100;
@@ -18,26 +18,28 @@ const HOW_TO_MEND: &str = "These figures may be far too low. Mend what the notes
 
 /// What some calls used and cost, and what is not known of that.
 pub(crate) struct Bill<'a> {
-    calls: u64,
-    has_uncounted_calls: bool,
+    pub calls: u64,
+    pub has_uncounted_calls: bool,
     pub usage: &'a UsageSums,
     pub cost: &'a Cost,
+    pub estimate: Option<&'a Estimate>,
     pub gaps: Vec<GapSum>,
     pub rates: Option<&'a RateSource>,
     pub diagnostics: &'a [Diagnostic],
 }
 
 impl<'a> Bill<'a> {
-    pub fn of_usage(report: &'a UsageReport) -> Self {
-        let totals = &report.totals;
+    pub fn of_many(basics: &'a Basics) -> Self {
+        let totals = &basics.totals;
         Self {
             calls: totals.model_calls,
             has_uncounted_calls: totals.has_uncounted_calls,
             usage: &totals.usage,
             cost: &totals.cost.amount,
+            estimate: totals.estimate.as_ref(),
             gaps: totals.cost.gaps.clone(),
-            rates: report.rates.as_ref(),
-            diagnostics: &report.diagnostics,
+            rates: basics.rates.as_ref(),
+            diagnostics: &basics.diagnostics,
         }
     }
 
@@ -55,6 +57,7 @@ impl<'a> Bill<'a> {
             has_uncounted_calls: report.has_uncounted_calls(),
             usage: &report.usage,
             cost: &report.cost.amount,
+            estimate: None,
             gaps,
             rates: report.rates.as_ref(),
             diagnostics,
@@ -67,6 +70,9 @@ impl<'a> Bill<'a> {
         let mut document = Document::new(tone, self.headline());
         if let Some(warning) = self.warning() {
             document.text(warning);
+        }
+        if let Some(estimate) = self.estimate_in_words() {
+            document.note(estimate);
         }
         document
     }
@@ -99,10 +105,22 @@ impl<'a> Bill<'a> {
             }
             cost => format!("{cost} for {calls}"),
         };
+        let answer = in_words(&answer);
         match self.large_loss() {
             Some(loss) => format!("{}, but {loss} could not be read", capitalized(&answer)),
             None => capitalized(&answer),
         }
+    }
+
+    fn estimate_in_words(&self) -> Option<String> {
+        let Estimate { output_tokens, cost } = self.estimate?;
+        let cost = cost.as_ref().filter(|cost| !cost.is_zero());
+        let cost = cost.map(|cost| format!("{} and ", money(cost, self.cost.currency.as_ref())));
+        Some(format!(
+            "About {}{} output tokens, with the replies that have no final count sized by their bytes.",
+            cost.unwrap_or_default(),
+            roughly(*output_tokens as f64)
+        ))
     }
 
     pub fn warning(&self) -> Option<&'static str> {

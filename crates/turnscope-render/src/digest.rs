@@ -5,14 +5,16 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use turnscope_core::Decimal;
 use turnscope_core::api::accounting::Busy;
+use turnscope_core::diff::{Diff, FactorChange, ItemChange, Shape, SideReport, Unit};
 use turnscope_core::experiment::Nature;
 use turnscope_core::profile::Basis;
 use turnscope_core::rates::RateSource;
 use turnscope_core::report::{About, ItemPath, Lifetimes, RunReport};
 use turnscope_core::run::{Diagnostic, MissCause};
 use turnscope_core::tally::{Cost, GapSum, Sum, UsageSums};
-use turnscope_core::usage::{Figures, Group, Key, Label, UsageReport};
+use turnscope_core::usage::{Basics, Figures, Group, Key, Label, RunList, UsageReport};
 
+use crate::advice::{AdviceView, Worded};
 use crate::run_json::{WordedFinding, WordedProposal};
 
 const MOST_EXPERIMENTS: usize = 3;
@@ -186,15 +188,143 @@ impl<'a> UsageDigest<'a> {
         });
         let is_by_period = report.by.first().is_some_and(|key| key.is_period());
         Self {
-            totals: &report.totals,
-            rates: &report.rates,
+            totals: &report.basics.totals,
+            rates: &report.basics.rates,
             groups: if is_by_period {
                 excerpt(groups.rev(), limit)
             } else {
                 excerpt(groups, limit)
             },
-            diagnostics: diagnostics(&report.diagnostics),
-            limitations: &report.limitations,
+            diagnostics: diagnostics(&report.basics.diagnostics),
+            limitations: &report.basics.limitations,
+        }
+    }
+}
+
+/// A total's main figures. `cost` is null unless it is exact.
+#[derive(Serialize)]
+struct BriefTotals<'a> {
+    model_calls: u64,
+    input_tokens: Sum,
+    output_tokens: Sum,
+    cost: &'a Option<Decimal>,
+    cost_at_least: &'a Option<Decimal>,
+}
+
+impl<'a> BriefTotals<'a> {
+    fn of(figures: &'a Figures) -> Self {
+        Self {
+            model_calls: figures.model_calls,
+            input_tokens: figures.usage.input_tokens,
+            output_tokens: figures.usage.output_tokens,
+            cost: &figures.cost.amount.total,
+            cost_at_least: &figures.cost.amount.at_least,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct BriefBasics<'a> {
+    totals: BriefTotals<'a>,
+    cost_gaps: &'a [GapSum],
+    rates: &'a Option<RateSource>,
+    diagnostics: Excerpt<BriefDiagnostic<'a>>,
+}
+
+impl<'a> BriefBasics<'a> {
+    fn of(basics: &'a Basics) -> Self {
+        Self {
+            totals: BriefTotals::of(&basics.totals),
+            cost_gaps: &basics.totals.cost.gaps,
+            rates: &basics.rates,
+            diagnostics: diagnostics(&basics.diagnostics),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct RunsDigest<'a> {
+    #[serde(flatten)]
+    basics: BriefBasics<'a>,
+    runs: Excerpt<BriefRun<'a>>,
+}
+
+#[derive(Serialize)]
+struct BriefRun<'a> {
+    id: &'a str,
+    agent: Option<&'a str>,
+    project: Option<&'a str>,
+    started_at: Option<jiff::Timestamp>,
+    #[serde(flatten)]
+    totals: BriefTotals<'a>,
+}
+
+impl<'a> RunsDigest<'a> {
+    pub fn new(list: &'a RunList, limit: usize) -> Self {
+        let runs = list.runs.iter().map(|run| BriefRun {
+            id: &run.id,
+            agent: run.agent.as_deref(),
+            project: run.project.as_deref(),
+            started_at: run.figures.started_at,
+            totals: BriefTotals::of(&run.figures),
+        });
+        Self { basics: BriefBasics::of(&list.basics), runs: excerpt(runs, limit) }
+    }
+}
+
+#[derive(Serialize)]
+pub struct AdviceDigest<'a> {
+    #[serde(flatten)]
+    basics: BriefBasics<'a>,
+    advice: Excerpt<Worded<'a>>,
+}
+
+impl<'a> AdviceDigest<'a> {
+    pub fn new(view: &AdviceView<'a>, limit: usize) -> Self {
+        let brief = |mut worded: Worded<'a>| {
+            worded.evidence.truncate(1);
+            worded
+        };
+        Self {
+            basics: BriefBasics::of(&view.advice.basics),
+            advice: excerpt(view.worded().map(brief), limit),
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct DiffDigest<'a> {
+    unit: Unit,
+    before: BriefSide<'a>,
+    after: BriefSide<'a>,
+    change: &'a Decimal,
+    factors: &'a [FactorChange],
+    items: Excerpt<&'a ItemChange>,
+}
+
+#[derive(Serialize)]
+struct BriefSide<'a> {
+    name: &'a str,
+    #[serde(flatten)]
+    basics: BriefBasics<'a>,
+    #[serde(flatten)]
+    shape: &'a Shape,
+}
+
+impl<'a> DiffDigest<'a> {
+    pub fn new(diff: &'a Diff, limit: usize) -> Self {
+        let side = |side: &'a SideReport| BriefSide {
+            name: &side.name,
+            basics: BriefBasics::of(&side.basics),
+            shape: &side.shape,
+        };
+        Self {
+            unit: diff.unit,
+            before: side(&diff.before),
+            after: side(&diff.after),
+            change: &diff.change,
+            factors: &diff.factors,
+            items: excerpt(diff.items.iter(), limit),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! What a report says, apart from how it is shown. It holds plain text: each writer escapes for its
 //! own medium.
 
+use crate::figures::AT_LEAST;
+
 #[derive(Default)]
 pub struct Document {
     pub(crate) blocks: Vec<Block>,
@@ -18,7 +20,7 @@ pub(crate) enum Block {
     Table(Table),
     /// Each value, if it is known, and whether it is marked.
     Sparkline(Vec<(Option<u64>, bool)>),
-    /// What to do next, and the command that does it.
+    /// What to do next, and the command that does it. Without a purpose it ends the block before it.
     Command(String, String),
 }
 
@@ -121,6 +123,20 @@ impl Document {
                 rows.count(),
             );
         }
+    }
+
+    pub(crate) fn heading(&mut self, text: impl Into<String>) {
+        self.blocks.push(Block::Heading(text.into()));
+    }
+
+    pub(crate) fn has_lower_bounds(&self) -> bool {
+        let is_bound = |text: &String| text.contains(AT_LEAST);
+        self.blocks.iter().any(|block| match block {
+            Block::Table(table) => table.rows.iter().flatten().any(is_bound),
+            Block::Facts(facts) => facts.iter().any(|(_, value)| is_bound(value)),
+            Block::List(items) => items.iter().any(is_bound),
+            _ => false,
+        })
     }
 
     /// Takes in another document, whose headline becomes a heading under this name.

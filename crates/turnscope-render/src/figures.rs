@@ -9,6 +9,8 @@ use turnscope_core::tally::{Cost, Sum, UsageSums};
 use turnscope_core::usage::Figures;
 
 pub const UNKNOWN: &str = "unknown";
+/// It stands before a lower bound, and one footnote explains it.
+pub const AT_LEAST: char = '≥';
 
 pub fn count(count: u64) -> String {
     count.separate_with_commas()
@@ -22,7 +24,7 @@ pub fn sum(sum: Sum) -> String {
     match sum.total {
         Some(total) => count(total),
         None if sum.known == 0 => UNKNOWN.into(),
-        None => format!("at least {}", count(sum.known)),
+        None => at_least(count(sum.known), true),
     }
 }
 
@@ -36,9 +38,8 @@ pub fn tokens(tokens: Sum) -> String {
 pub fn money(amount: &Decimal, currency: Option<&Currency>) -> String {
     let value = amount.to_f64();
     let places = match value.abs() {
-        0.0 | 1.0.. => 2,
-        0.001.. => 4,
-        tiny => (2.0 - tiny.log10().floor()).min(12.0) as usize,
+        0.0 | 0.1.. => 2,
+        tiny => (1.0 - tiny.log10().floor()).min(12.0) as usize,
     };
     let sign = if value < 0.0 { "-" } else { "" };
     let digits = format!("{:.places$}", value.abs()).separate_with_commas();
@@ -61,7 +62,7 @@ pub fn cost(cost: &Cost) -> String {
     let money = |amount: &Decimal| money(amount, cost.currency.as_ref());
     match (&cost.bounds, &cost.at_least) {
         (Some(bounds), _) => interval(bounds, money),
-        (None, Some(known)) if !known.is_zero() => format!("at least {}", money(known)),
+        (None, Some(known)) if !known.is_zero() => at_least(money(known), true),
         _ => UNKNOWN.into(),
     }
 }
@@ -93,7 +94,22 @@ pub fn duration(milliseconds: u64) -> String {
 }
 
 pub fn at_least(figure: String, is_lower_bound: bool) -> String {
-    if is_lower_bound { format!("at least {figure}") } else { figure }
+    if is_lower_bound { format!("{AT_LEAST}{figure}") } else { figure }
+}
+
+/// For a sentence that stands alone, without the footnote.
+pub fn in_words(text: &str) -> String {
+    text.replace(AT_LEAST, "at least ")
+}
+
+/// To two significant digits, for a figure that is no count.
+pub fn roughly(amount: f64) -> String {
+    let step = 10_f64.powf((amount.max(1.0).log10().floor() - 1.0).max(0.0));
+    count(((amount / step).round() * step) as u64)
+}
+
+pub fn signed(figure: String) -> String {
+    if figure.starts_with('-') { figure } else { format!("+{figure}") }
 }
 
 pub fn calls(figures: &Figures) -> String {

@@ -13,7 +13,7 @@ use turnscope_core::tally::GapSum;
 
 use crate::bill::Bill;
 use crate::document::Document;
-use crate::figures::capitalized;
+use crate::figures::{AT_LEAST, capitalized};
 use crate::terminal::quoted;
 
 const MOST_MODELS: usize = 3;
@@ -160,7 +160,12 @@ impl Bill<'_> {
         let causes = by_cause.map(|((cause, _), gaps)| Alike { cause, gaps }).collect_vec();
         let lines =
             causes.iter().filter_map(|alike| alike.line(self)).chain(self.uncounted_cache());
-        document.list("What is not known", usize::MAX, lines);
+        let heading = if document.has_lower_bounds() {
+            format!("What is not known ({AT_LEAST} marks a lower bound)")
+        } else {
+            "What is not known".into()
+        };
+        document.list(&heading, usize::MAX, lines);
         self.ask_for_cards(document, &causes.iter().flat_map(Alike::cards).unique().collect_vec());
         if let Some(RateSource { source, as_of, .. }) = self.rates {
             document.note(format!("Rates: {source}, as of {as_of}."));

@@ -4,12 +4,16 @@
 //! Nothing here knows where a report came from, or works out a figure of its own.
 
 mod accounting;
+mod advice;
 mod analyze;
+mod basics;
 mod bill;
 mod comparison;
+mod diff;
 mod digest;
 mod document;
 mod figures;
+mod first_screen;
 mod gaps;
 mod markdown;
 mod names;
@@ -19,6 +23,7 @@ mod render;
 mod report;
 mod run_json;
 mod run_view;
+mod runs;
 mod sheet;
 mod statistics;
 mod study;
@@ -27,12 +32,15 @@ mod terminal;
 mod usage;
 mod wording;
 
-pub use digest::{RunDigest, UsageDigest};
+pub use advice::AdviceView;
+pub use diff::DiffView;
+pub use digest::{AdviceDigest, DiffDigest, RunDigest, RunsDigest, UsageDigest};
 pub use document::Document;
 pub use figures::measured_cost;
+pub use first_screen::FirstScreen;
 pub use pages::ToPage;
 pub use render::Render;
-pub use report::{folded, run_document};
+pub use report::{Rows, folded, run_document};
 pub use run_view::RunView;
 pub use sheet::Sheet;
 pub use study::period_words;

@@ -1,6 +1,10 @@
 //! What things are called on screens and pages.
 
-use turnscope_core::profile::Kind;
+use itertools::Itertools;
+use turnscope_core::profile::{ItemName, Kind};
+use turnscope_core::prompts::PromptName;
+use turnscope_core::run::Part;
+use turnscope_core::selection::short_id;
 use turnscope_core::usage::Label;
 
 use crate::figures::UNKNOWN;
@@ -12,14 +16,20 @@ pub(crate) fn label_name(label: Option<&Label>) -> String {
     match label {
         None => UNKNOWN.into(),
         Some(Label::Kind(kind)) => format!("({})", kind_name(*kind)),
+        Some(Label::Prompt(PromptName { run, number, opening })) => {
+            let run = short_id(run, std::iter::empty());
+            format!("{run} #{number} {}", opening.as_deref().unwrap_or_default())
+        }
         Some(other) => other.to_string(),
     }
 }
 
 pub(crate) fn kind_name(kind: Kind) -> &'static str {
     match kind {
-        Kind::Start => "System prompt, tools, first message",
-        Kind::Summary => "Context after compaction",
+        Kind::Start => "The start: system prompt, tools",
+        Kind::Injected => "Added by the agent",
+        Kind::UnexplainedGrowth => "Growth that nothing logged explains",
+        Kind::Summary => "Summaries after compaction",
         Kind::Message => "User messages",
         Kind::Reply => "Earlier replies, sent again",
         Kind::ToolResult => "Tool results",
@@ -35,6 +45,43 @@ pub(crate) fn kind_name(kind: Kind) -> &'static str {
         Kind::ToolSchema => "Tool schemas",
         Kind::History => "History",
         Kind::Other => "Other blocks",
+    }
+}
+
+fn part_name(part: Part) -> &'static str {
+    match part {
+        Part::BuiltInTools => "Built-in tools",
+        Part::Mcp => "MCP server",
+        Part::SystemPrompt => "System prompt",
+        Part::Instructions => "Instructions",
+        Part::Skills => "Skills",
+        Part::Hook => "Hook",
+        Part::Reminder => "Reminders",
+        Part::FirstMessage => "First message",
+        Part::Text => "Earlier replies: text",
+        Part::Reasoning => "Earlier replies: reasoning",
+        Part::Arguments => "Earlier arguments of",
+    }
+}
+
+pub(crate) fn item_name(item: &ItemName) -> String {
+    match (item.part, item.below_part().join(" ")) {
+        (None, rest) if rest.is_empty() => kind_name(item.kind).into(),
+        (None, rest) => rest,
+        (Some(part), rest) => format!("{} {rest}", part_name(part)).trim_end().into(),
+    }
+}
+
+/// The last step of a project's path.
+pub(crate) fn folder_name(project: &str) -> &str {
+    project.rsplit(['/', '\\']).find(|step| !step.is_empty()).unwrap_or(project)
+}
+
+/// Keeps the start of a title.
+pub(crate) fn clipped(text: &str, most: usize) -> String {
+    match text.char_indices().nth(most) {
+        Some((end, _)) => format!("{}…", text[..end].trim_end()),
+        None => text.into(),
     }
 }
 

@@ -1,16 +1,18 @@
 //! One run, on one screen.
 
+use std::cmp::Reverse;
+
 use itertools::Itertools;
 use turnscope_core::counted;
 use turnscope_core::profile::{Basis, Kind};
-use turnscope_core::report::{CacheMiss, CallRow, Finding, Item, RunReport};
+use turnscope_core::report::{CacheMiss, CallRow, Finding, Item, Pattern, PromptRow, RunReport};
 use turnscope_core::request::Currency;
 
 use crate::accounting::time;
 use crate::bill::Bill;
 use crate::document::{Block, Column, Document};
-use crate::figures::{UNKNOWN, count, money, share, token_facts};
-use crate::names::{kind_name, shorten};
+use crate::figures::{UNKNOWN, at_least, cost, count, money, share, token_facts};
+use crate::names::{clipped, item_name, shorten};
 use crate::run_json::WordedProposal;
 use crate::run_view::RunView;
 use crate::sheet::Cell;
@@ -21,9 +23,11 @@ const BAR_WIDTH: f64 = 12.0;
 
 impl RunView<'_> {
     fn item_row(&self, item: &Item, largest: f64) -> Vec<String> {
-        let mark = if item.basis == Basis::Apportioned { "~" } else { "" };
+        let mark = if item.basis >= Basis::Apportioned { "~" } else { "" };
         let when = match (item.kind, item.times_added) {
-            (Kind::ToolResult | Kind::Start | Kind::Summary, 1) if item.added_tokens > 0 => {
+            (Kind::ToolResult | Kind::Start | Kind::Summary | Kind::Injected, 1)
+                if item.added_tokens > 0 =>
+            {
                 format!(
                     "call {}, carried {}×",
                     self.number(&item.first_call_id),
@@ -41,7 +45,7 @@ impl RunView<'_> {
             .chain([tokens])
             .chain(share)
             .chain([bar(self.weight(item) / largest), when]);
-        [shorten(&self.name(item))].into_iter().chain(figures).collect()
+        [shorten(&item_name(&item.path.name))].into_iter().chain(figures).collect()
     }
 
     fn weight(&self, item: &Item) -> f64 {
@@ -51,17 +55,43 @@ impl RunView<'_> {
         }
     }
 
-    fn name(&self, item: &Item) -> String {
-        let own = match &item.path.below_kind().collect_vec()[..] {
-            [] => kind_name(item.kind).into(),
-            rest => rest.iter().map(|step| self.relative(step)).join(" "),
+    fn add_prompts(&self, document: &mut Document, most: usize) {
+        let prompts = &self.report.prompts;
+        let dearest =
+            prompts.iter().sorted_by_key(|prompt| Reverse((&prompt.cost.at_least, prompt.tokens)));
+        let row = |prompt: &PromptRow| {
+            let amount = if self.is_priced() { cost(&prompt.cost) } else { count(prompt.tokens) };
+            let opening = prompt.opening.as_deref().map(|text| clipped(text, 64));
+            vec![
+                prompt.number.to_string(),
+                amount,
+                count(prompt.model_calls),
+                opening.unwrap_or_default(),
+            ]
         };
-        let thread = &item.path.thread;
-        if &*thread.role == "main" && thread.id.is_none() {
-            own
-        } else {
-            format!("{}: {own}", thread.role)
+        let amount = Column::number(if self.is_priced() { "Cost" } else { "Tokens" });
+        let columns =
+            vec![Column::number("No."), amount, Column::number("Calls"), Column::text("Prompt")];
+        if prompts.len() > 1 {
+            let heading = format!("The dearest of {}", counted(prompts.len(), "prompt"));
+            document.table(&heading, columns, most, dearest.take(most).map(row));
         }
+    }
+
+    fn add_subagents(&self, document: &mut Document, most: usize) {
+        let rows = self.report.findings.iter().filter_map(|finding| {
+            let Pattern::Subagent { thread, title, calls } = &finding.pattern else { return None };
+            let amount = self.spend(finding.tokens, finding.cost.as_ref())?;
+            let task = title.as_deref().map(|title| clipped(title, 56));
+            Some(vec![thread.role.to_string(), amount, count(*calls), task.unwrap_or_default()])
+        });
+        let columns = vec![
+            Column::fixed("Subagent"),
+            Column::number("Cost"),
+            Column::number("Calls"),
+            Column::text("Task"),
+        ];
+        document.table("Subagents", columns, most, rows);
     }
 }
 
@@ -70,12 +100,28 @@ fn bar(fraction: f64) -> String {
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
-/// `all` shows every item, miss, finding and experiment in place of the first few.
-pub fn run_document(report: &RunReport, all: bool) -> Document {
+/// How many rows a report's tables have.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rows {
+    Usual,
+    Top(usize),
+    /// It also lists the findings.
+    All,
+}
+
+pub fn run_document(report: &RunReport, rows: Rows) -> Document {
     let view = RunView::new(report);
     let RunReport { accounting, run, .. } = report;
-    let most = |few: usize| if all { usize::MAX } else { few };
-    let bill = Bill::of_run(accounting, &report.diagnostics);
+    let all = rows == Rows::All;
+    let most = |few: usize| match rows {
+        Rows::Usual => few,
+        Rows::Top(top) => top,
+        Rows::All => usize::MAX,
+    };
+    let bill = Bill {
+        estimate: report.estimate.as_ref(),
+        ..Bill::of_run(accounting, &report.diagnostics)
+    };
     let mut document = bill.open();
     let about = [Some(&run.agent), run.project.as_ref(), view.started().as_ref()]
         .into_iter()
@@ -86,6 +132,7 @@ pub fn run_document(report: &RunReport, all: bool) -> Document {
         .as_ref()
         .map(|usd| format!("{} by the producer's own prices", money(usd, Some(&Currency::USD))));
     let facts = [
+        ("About", run.title.as_deref().map(String::from)),
         ("Run", Some(format!("{} ({about})", run.id))),
         ("Models", Some(run.models.join(", ")).filter(|models| !models.is_empty())),
     ];
@@ -118,7 +165,9 @@ pub fn run_document(report: &RunReport, all: bool) -> Document {
         ]);
     }
 
-    let largest = report.profile.items.iter().map(|item| view.weight(item)).fold(0.0, f64::max);
+    view.add_prompts(&mut document, most(3));
+    let items = report.profile.merged();
+    let largest = items.iter().map(|item| view.weight(item)).fold(0.0, f64::max);
     let columns = [
         Some(Column::text("Item")),
         view.is_priced().then(|| Column::number("Cost")),
@@ -132,10 +181,10 @@ pub fn run_document(report: &RunReport, all: bool) -> Document {
         "Where it went",
         columns,
         most(8),
-        report.profile.items.iter().map(|item| view.item_row(item, largest)),
+        items.iter().map(|item| view.item_row(item, largest)),
     );
-    if report.profile.items.iter().take(most(8)).any(|item| item.basis == Basis::Apportioned) {
-        document.note("~ arrived together with other items, and got its share by size");
+    if items.iter().take(most(8)).any(|item| item.basis >= Basis::Apportioned) {
+        document.note("~ has no count of its own, and is sized by its bytes");
     }
     if !report.profile.shrinks.is_empty() {
         document.note(format!(
@@ -144,20 +193,30 @@ pub fn run_document(report: &RunReport, all: bool) -> Document {
         ));
     }
 
+    view.add_subagents(&mut document, most(3));
+
     let miss_row = |miss: &CacheMiss| {
-        let extra = view
-            .is_priced()
-            .then(|| miss.extra_cost.as_ref().map_or(UNKNOWN.into(), |extra| view.money(extra)));
-        [view.number(&miss.call_id).to_string(), count(miss.missed_tokens)]
-            .into_iter()
-            .chain(extra)
-            .chain([view.cause(miss)])
-            .collect()
-    };
-    let columns = [Column::number("Call"), Column::number("Tokens")]
+        let least = miss
+            .extra_cost_at_least
+            .as_ref()
+            .map(|least| at_least(view.money(least), miss.extra_cost.is_none()));
+        let extra = view.is_priced().then(|| least.unwrap_or(UNKNOWN.into()));
+        let time = miss.at.map(|at| at.strftime("%m-%d %H:%M").to_string());
+        [
+            view.number(&miss.call_id).to_string(),
+            time.unwrap_or_default(),
+            count(miss.missed_tokens),
+        ]
         .into_iter()
-        .chain(view.is_priced().then(|| Column::number("Extra cost")))
-        .chain([Column::text("Cause")]);
+        .chain(extra)
+        .chain([view.cause(miss)])
+        .collect()
+    };
+    let columns =
+        [Column::number("Call"), Column::fixed("At (UTC)").optional(), Column::number("Tokens")]
+            .into_iter()
+            .chain(view.is_priced().then(|| Column::number("Extra cost")))
+            .chain([Column::text("Cause")]);
     document.table(
         "Cache misses",
         columns.collect(),
@@ -186,7 +245,9 @@ pub fn run_document(report: &RunReport, all: bool) -> Document {
         usize::MAX,
         report.proposals.iter().take(most(3)).map(|proposal| view.proposal(proposal)),
     );
-    for (index, proposal) in report.proposals.iter().take(most(1)).enumerate() {
+    for (index, proposal) in
+        report.proposals.iter().take(if all { usize::MAX } else { 1 }).enumerate()
+    {
         document.command(
             if all {
                 format!("To test number {}:", index + 1)
@@ -197,7 +258,11 @@ pub fn run_document(report: &RunReport, all: bool) -> Document {
         );
     }
     bill.explain(&mut document);
-    report.limitations.iter().take(most(1)).for_each(|limitation| document.note(limitation));
+    report
+        .limitations
+        .iter()
+        .take(if all { usize::MAX } else { 1 })
+        .for_each(|limitation| document.note(limitation));
     document
 }
 
@@ -219,7 +284,7 @@ pub fn folded(report: &RunReport, in_money: bool) -> String {
 
 impl Render for RunView<'_> {
     fn document(&self) -> Document {
-        run_document(self.report, false)
+        run_document(self.report, Rows::Usual)
     }
 
     fn sheet(&self) -> Sheet {
@@ -227,7 +292,7 @@ impl Render for RunView<'_> {
             let texts = [
                 &item.path.thread.to_string(),
                 item.kind.as_str(),
-                &item.path.below_kind().join(" / "),
+                &item.path.name.below_kind().join(" / "),
                 item.basis.as_str(),
                 &item.first_call_id,
             ]

@@ -5,10 +5,11 @@ use turnscope_core::Decimal;
 use turnscope_core::api::accounting::AccountingReport;
 use turnscope_core::experiment::{Experiment, Nature};
 use turnscope_core::report::{
-    About, CacheMiss, CallRow, Finding, Lifetimes, Profile, Proposal, RunReport,
+    About, CacheMiss, CallRow, Finding, Lifetimes, Profile, PromptRow, Proposal, RunReport,
 };
 use turnscope_core::request::Version;
 use turnscope_core::run::Diagnostic;
+use turnscope_core::usage::Estimate;
 
 use crate::run_view::RunView;
 use crate::wording;
@@ -18,6 +19,8 @@ struct RunJson<'a> {
     version: Version,
     run: &'a About,
     accounting: &'a AccountingReport,
+    estimate: &'a Option<Estimate>,
+    prompts: &'a [PromptRow],
     profile: &'a Profile,
     cache_misses: &'a [CacheMiss],
     cache_lifetimes: &'a Option<Lifetimes>,
@@ -84,6 +87,8 @@ impl Serialize for RunView<'_> {
             version: Version,
             run: &report.run,
             accounting: &report.accounting,
+            estimate: &report.estimate,
+            prompts: &report.prompts,
             profile: &report.profile,
             cache_misses: &report.cache_misses,
             cache_lifetimes: &report.cache_lifetimes,

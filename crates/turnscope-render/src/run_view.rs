@@ -6,7 +6,7 @@ use turnscope_core::report::{CacheMiss, Finding, Lifetimes, Proposal, RunReport}
 use turnscope_core::run::MissCause;
 use turnscope_core::{Decimal, counted};
 
-use crate::figures::{UNKNOWN, duration, money, spaced};
+use crate::figures::{UNKNOWN, at_least, duration, money, spaced};
 use crate::wording;
 
 /// A report, with the number of each of its calls.
@@ -56,7 +56,7 @@ impl<'a> RunView<'a> {
     pub(crate) fn part_cost(&self, known: Option<&Decimal>) -> String {
         match known {
             Some(known) if self.report.accounting.cost.amount.total.is_some() => self.money(known),
-            Some(known) if !known.is_zero() => format!("at least {}", self.money(known)),
+            Some(known) if !known.is_zero() => at_least(self.money(known), true),
             _ => UNKNOWN.into(),
         }
     }
@@ -69,9 +69,12 @@ impl<'a> RunView<'a> {
     }
 
     pub(crate) fn cause(&self, miss: &CacheMiss) -> String {
-        let detail = match (&miss.cause, miss.idle_ms, &miss.changed_region) {
-            (MissCause::Expired, Some(idle), _) => format!(" after {} idle", duration(idle)),
-            (MissCause::PrefixChanged, _, Some(region)) => format!(" at {region}"),
+        let detail = match (&miss.cause, miss.idle_ms, &miss.changed_region, &miss.earlier_model) {
+            (MissCause::Expired, Some(idle), ..) => format!(" after {} idle", duration(idle)),
+            (MissCause::PrefixChanged, _, Some(region), _) => format!(" at {region}"),
+            (MissCause::ModelChanged, _, _, Some(earlier)) => {
+                format!(" from {earlier} to {}", miss.model.as_deref().unwrap_or(UNKNOWN))
+            }
             _ if miss.cause_is_providers => ", says the provider".into(),
             _ => String::new(),
         };

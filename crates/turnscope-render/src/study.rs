@@ -13,7 +13,7 @@ use crate::document::{Column, Document};
 use crate::figures::{capitalized, spaced};
 use crate::sheet::Cell;
 use crate::statistics::{limit_pct, verdict_reasons};
-use crate::{Render, Sheet};
+use crate::{DiffView, Render, Sheet};
 
 const MOST_TRIALS_SHOWN: usize = 8;
 const LET_THROUGH: &str = "The evidence is whole, and only a shown regression blocks. This is no \
@@ -157,11 +157,18 @@ impl Document {
         }
     }
 
+    pub(crate) fn why(&mut self, judgement: &Judgement) {
+        if let Some(diff) = &judgement.history.diff {
+            DiffView { diff, is_experiment: true }.add_top(self);
+        }
+    }
+
     fn study(judgement: &Judgement) -> Self {
         let report = &judgement.report;
         let mut document = summary(judgement).document();
         document.facts(provenance(judgement));
         document.statistics(report, judgement.decision.gate);
+        document.why(judgement);
         document.trials_to_look_at(judgement);
         let derived = (report.manifest_id.as_str() == DERIVED_MANIFEST).then_some(
             "The manifest was derived afterwards, so a trial that no result mentions \

@@ -66,6 +66,8 @@ impl Document {
                         Block::Note(_)
                     )
             );
+            let follows_on =
+                follows_on || matches!(block, Block::Command(purpose, _) if purpose.is_empty());
             out.extend((!follows_on).then_some('\n'));
             out += &match block {
                 Block::Headline(tone, text) => wrap(text, "", tone.style()),
@@ -91,11 +93,12 @@ impl Document {
                 // A command is never wrapped, so that it can be copied.
                 Block::Command(purpose, command) => {
                     let style = AnsiColor::Cyan.on_default();
-                    format!(
-                        "{}  {style}{}{style:#}\n",
-                        wrap(purpose, "", Style::new()),
-                        printable(command)
-                    )
+                    let purpose = if purpose.is_empty() {
+                        String::new()
+                    } else {
+                        wrap(purpose, "", Style::new())
+                    };
+                    format!("{purpose}  {style}{}{style:#}\n", printable(command))
                 }
             };
             previous = Some(block);

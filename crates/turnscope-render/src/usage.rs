@@ -1,10 +1,10 @@
 use turnscope_core::counted;
 
 use turnscope_core::request::Currency;
-use turnscope_core::usage::{Figures, Group, UsageReport};
+use turnscope_core::usage::{Figures, Group, Key, UsageReport};
 
 use crate::accounting::{spend_cells, spend_titles};
-use crate::bill::Bill;
+use crate::basics;
 use crate::document::{Block, Column, Document, Table};
 use crate::figures::{calls, capitalized, cost, count, money, share, sum};
 use crate::names::label_name;
@@ -15,9 +15,8 @@ type Figure = fn(&Figures) -> String;
 
 impl Render for UsageReport {
     fn document(&self) -> Document {
-        let totals = &self.totals;
-        let bill = Bill::of_usage(self);
-        let mut document = bill.open();
+        let totals = &self.basics.totals;
+        let mut document = basics::open(&self.basics);
         let failures = [
             (totals.failed_calls, "failed call", "among them"),
             (totals.refused_requests, "refused request", "beside them, which ran no model"),
@@ -27,13 +26,26 @@ impl Render for UsageReport {
         }
 
         let figures: [(Column, Figure, bool); 9] = [
+            (
+                Column::number("Cost"),
+                |figures| cost(&figures.cost.amount),
+                self.basics.rates.is_some(),
+            ),
             (Column::number("Calls").optional(), calls, totals.tool_uses.is_none()),
             (
                 Column::number("Uses").optional(),
                 |figures| figures.tool_uses.filter(|&uses| uses > 0).map(count).unwrap_or_default(),
                 totals.tool_uses.is_some(),
             ),
-            (Column::number("Input"), |figures| sum(figures.usage.input_tokens), true),
+            (
+                if self.basics.rates.is_some() {
+                    Column::number("Input").optional()
+                } else {
+                    Column::number("Input")
+                },
+                |figures| sum(figures.usage.input_tokens),
+                true,
+            ),
             (Column::number("Output").optional(), |figures| sum(figures.usage.output_tokens), true),
             (
                 Column::number("Cache hits").optional(),
@@ -61,7 +73,6 @@ impl Render for UsageReport {
                 |figures| share(figures.subagent_share),
                 self.groups.iter().any(|group| group.figures.subagent_share > Some(0.0)),
             ),
-            (Column::number("Cost"), |figures| cost(&figures.cost.amount), self.rates.is_some()),
         ];
         let figures: Vec<_> = figures.into_iter().filter(|&(.., is_shown)| is_shown).collect();
         let row = |labels: Vec<String>, of: &Figures| {
@@ -75,7 +86,14 @@ impl Render for UsageReport {
         let total =
             (0..self.by.len()).map(|index| if index == 0 { "Total" } else { "" }.into()).collect();
         rows.extend(has_total.then(|| row(total, totals)));
-        let keys = self.by.iter().map(|key| Column::text(&capitalized(key.as_str())));
+        let keys = self.by.iter().map(|&key| {
+            let title = capitalized(key.as_str());
+            if key.is_period() || key == Key::Run {
+                Column::fixed(&title)
+            } else {
+                Column::text(&title)
+            }
+        });
         let columns = keys.chain(figures.iter().map(|(column, ..)| column.clone())).collect();
         document.blocks.extend((!rows.is_empty()).then_some(Block::Table(Table {
             columns,
@@ -83,8 +101,11 @@ impl Render for UsageReport {
             has_total,
         })));
 
+        basics::note_left_out(&mut document, self.groups_left_out, "smaller group");
+
         // A producer that has no price, as under a subscription, writes zero.
-        if let Some(claim) = self.claimed_cost.as_ref().filter(|claim| !claim.usd.is_zero()) {
+        if let Some(claim) = self.basics.claimed_cost.as_ref().filter(|claim| !claim.usd.is_zero())
+        {
             let amount = money(&claim.usd, Some(&Currency::USD));
             let calls = if claim.calls > 0 {
                 format!(", for {},", counted(claim.calls, "call"))
@@ -95,13 +116,13 @@ impl Render for UsageReport {
                 "The producers' own claim{calls} is {amount}. It is not part of any figure above."
             ));
         }
-        bill.explain(&mut document);
-        self.limitations.iter().for_each(|limitation| document.note(limitation));
+        basics::close(&self.basics, &mut document);
+        self.basics.limitations.iter().for_each(|limitation| document.note(limitation));
         document
     }
 
     fn sheet(&self) -> Sheet {
-        let counts: &[_] = if self.totals.tool_uses.is_some() {
+        let counts: &[_] = if self.basics.totals.tool_uses.is_some() {
             &["uses"]
         } else {
             &["model_calls", "failed_calls", "refused_requests"]

@@ -41,8 +41,9 @@ pub fn summary(pattern: &Pattern, shown: impl Fn(&str) -> &str) -> String {
             });
             failed.into_iter().chain(refused).join(" ")
         }
-        Pattern::Subagent { calls, .. } => {
-            format!("`{subject}` made {} in a context of its own.", counted(calls, "call"))
+        Pattern::Subagent { calls, ref title, .. } => {
+            let title = title.as_ref().map(|title| format!(" ({title})")).unwrap_or_default();
+            format!("`{subject}`{title} made {} in a context of its own.", counted(calls, "call"))
         }
         Pattern::Compactions { times, summary_calls } => {
             let calls = match summary_calls {

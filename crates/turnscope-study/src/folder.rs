@@ -17,6 +17,8 @@ use turnscope_core::api::study::{Manifest, Period, Record, StudyRequest};
 use turnscope_core::measurement::Objective;
 use turnscope_core::request::{Fingerprint, Id, Percentage, Version};
 
+use turnscope_core::run::Assumptions;
+
 use crate::terms::Terms;
 
 const MANIFEST: &str = "manifest.json";
@@ -47,6 +49,11 @@ pub struct RunFacts {
     pub trials: PathBuf,
     /// The id of the rates that priced the records.
     pub rates: String,
+    /// Where those came from, and what was assumed of missing counts.
+    #[serde(default)]
+    pub rate_sources: Vec<PathBuf>,
+    #[serde(default)]
+    pub assumptions: Assumptions,
     pub baseline_code: String,
     pub candidate_code: String,
     /// The data and installed tools that changed while trials ran, and the code that appeared.

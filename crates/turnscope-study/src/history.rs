@@ -6,6 +6,7 @@ use itertools::Itertools;
 use turnscope_core::api::study::{Attempt, BothArms, History, StudyReport, TrialFolder};
 use turnscope_core::counted;
 
+use crate::arms;
 use crate::attempt::Attempts;
 use crate::folder::{Folder, RunFacts};
 
@@ -23,6 +24,7 @@ pub fn of(study: &Folder, report: &StudyReport) -> History {
         }),
         faults: Vec::new(),
         notes: notes(run),
+        diff: arms::why(study),
         folders: folders(&study.path.join(&run.trials), report),
     }
 }

@@ -1,6 +1,7 @@
 //! Declared experiments: the folder that keeps one, its import from results that already exist, and
 //! the runner of its trials. The verdict itself is the core's.
 
+pub mod arms;
 mod attempt;
 mod code;
 pub mod folder;

@@ -87,6 +87,12 @@ impl Meter {
             attempt.folder.display()
         );
         let exported = exported?;
+        ensure!(
+            exported.runs.iter().all(|run| run.damage.is_empty()),
+            "part of the telemetry in {} was lost, so the usage is unknown",
+            attempt.folder.display()
+        );
+
         if logged.is_some_and(|logged| overlap::are_other_calls(&exported.runs, &logged)) {
             return Ok(self.measure_log(self.import(&[&path, &export])?, attempt, has_lost_some));
         }

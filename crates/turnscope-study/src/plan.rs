@@ -112,18 +112,34 @@ impl Default for Program {
     }
 }
 
+/// The text as a shell would have it, with the home folder and each variable that holds a whole
+/// path. `PWD` is another one wherever the text is run.
+fn with_paths(text: &str) -> String {
+    let home = std::env::home_dir().unwrap_or_default();
+    let text = text.replace("~/", &format!("{}/", home.display()));
+    let mut parts = text.split('$');
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |done, part| {
+        let inner = part.trim_start_matches('{');
+        let length = inner.find(|letter: char| !letter.is_alphanumeric() && letter != '_');
+        let (name, rest) = inner.split_at(length.unwrap_or(inner.len()));
+        match std::env::var(name) {
+            Ok(path) if name != "PWD" && Path::new(&path).is_absolute() => {
+                done + &path + rest.trim_start_matches(['}', '"'])
+            }
+            _ => done + "$" + part,
+        }
+    })
+}
+
 /// The parts of a text that could each be a file's name: all of it, what it quotes, and each of its
 /// words.
-fn possible_names(text: &str) -> impl Iterator<Item = String> {
+pub fn possible_names(text: &str) -> Vec<String> {
+    let text = with_paths(text);
     let words =
         text.split(|letter: char| letter.is_whitespace() || "\"'`;:=<>|&(),@$".contains(letter));
-    let names = [text].into_iter().chain(text.split(['"', '\''])).chain(words);
-    names.filter(|name| !name.is_empty()).map(|name| {
-        let below_home = ["~/", "HOME/", "{HOME}/"].iter().find_map(|home| name.strip_prefix(home));
-        below_home
-            .zip(std::env::home_dir())
-            .map_or(name.into(), |(below, home)| home.join(below).display().to_string())
-    })
+    let names = [&*text].into_iter().chain(text.split(['"', '\''])).chain(words);
+    names.filter(|name| !name.is_empty()).map(String::from).collect()
 }
 
 impl Program {
@@ -136,7 +152,10 @@ impl Program {
 
     pub fn command(&self, folder: &Path) -> Result<Command> {
         let mut command = match self {
-            Self::Script(script) => process::shell(script),
+            Self::Script(script) => {
+                ensure!(!script.trim().is_empty(), "a command is empty");
+                process::shell(script)
+            }
             Self::Arguments(words) => {
                 let (program, arguments) = words.split_first().context("a command is empty")?;
                 let is_path = Path::new(program).components().count() > 1;

@@ -45,7 +45,7 @@ impl Session {
     /// interruption.
     pub fn run<T>(self, conclude: impl FnOnce(Vec<Judgement>) -> Result<T>) -> Result<Option<T>> {
         let mut study = self.declare()?;
-        study.apply_rates()?;
+        study.apply_rates(&self.pricing(&study.plan))?;
         let pending = study.trials().pending();
         let total = study.trials().slots().len();
         study.save_terms(pending.is_empty())?;

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use turnscope_app::RateChoice;
 use turnscope_core::api::study::Judgement;
 use turnscope_core::request::Operation;
 use turnscope_render::quoted;
@@ -15,7 +16,7 @@ use crate::folder::Folder;
 use crate::git;
 use crate::history::{self, first_few};
 use crate::meter::Meter;
-use crate::plan::{Arm, Plan};
+use crate::plan::{Arm, Plan, possible_names};
 use crate::process::{self, Ending, Limits};
 use crate::results::Results;
 use crate::terms::Terms;
@@ -23,7 +24,6 @@ use crate::trials::Trials;
 
 pub const RESTART: &str = "--restart sets it aside and runs every trial again";
 
-const HOME_SPELLINGS: [&str; 3] = ["$HOME/", "${HOME}/", "~/"];
 /// The variables that say where programs and their modules are found.
 const SEARCH_PATHS: [&str; 6] =
     ["PATH", "PYTHONPATH", "NODE_PATH", "RUBYLIB", "PERL5LIB", "CLASSPATH"];
@@ -54,7 +54,7 @@ impl Study {
         quoted(&self.results.path)
     }
 
-    pub fn apply_rates(&mut self) -> Result<()> {
+    pub fn apply_rates(&mut self, choice: &RateChoice) -> Result<()> {
         let rates = self.meter.rates.assumptions_id().to_string();
         if self
             .folders
@@ -64,9 +64,13 @@ impl Study {
             return Ok(());
         }
         self.trials().measure_again()?;
-        self.folders
-            .iter_mut()
-            .try_for_each(|folder| folder.change_run_facts(|facts| facts.rates = rates.clone()))
+        self.folders.iter_mut().try_for_each(|folder| {
+            folder.change_run_facts(|facts| {
+                facts.rates = rates.clone();
+                facts.rate_sources = choice.whole_paths();
+                facts.assumptions = self.meter.assumptions;
+            })
+        })
     }
 
     /// Checks out and sets up each arm, and returns where its command runs.
@@ -120,18 +124,9 @@ impl Study {
         let links = git::tracked_paths(root).into_iter().filter(|path| path.is_symlink());
         let links =
             links.filter_map(|link| Some(link.strip_prefix(root).ok()?.display().to_string()));
-        let home = format!("{}/", std::env::home_dir().unwrap_or_default().display());
-        let settings =
-            HOME_SPELLINGS.iter().fold(settings.to_owned(), |text, name| text.replace(name, &home));
-        let values = settings.split(['=', ':', '"', '\'', '\r', '\n']);
-        // A value may hold spaces, or be followed by a comment.
-        let in_settings = values
-            .flat_map(|value| value.split([' ', '\t', ';']).take(1).chain([value]))
-            .filter(|word| word.starts_with('/'));
-        let named = arm
-            .words()
-            .chain(in_settings.map(String::from))
-            .map(|word| (workplace.join(&word), word));
+        let values = settings.split(['=', ':', '\r', '\n']).flat_map(possible_names);
+        let in_settings = values.filter(|word| word.starts_with('/'));
+        let named = arm.words().chain(in_settings).map(|word| (workplace.join(&word), word));
         for (path, word) in named.chain(links.map(|link| (root.join(&link), link))) {
             let real = path.canonicalize().unwrap_or_default();
             let within = real.strip_prefix(code::root_of(&folder));

@@ -102,7 +102,8 @@ pub fn export_to(command: &mut Command, address: SocketAddr) -> io::Result<Optio
 fn wrap_agents(command: &mut Command, endpoint: &str) -> io::Result<Option<TempDir>> {
     use std::os::unix::fs::PermissionsExt;
 
-    let path = std::env::var_os("PATH").unwrap_or_default();
+    let own = command.get_envs().find_map(|(name, value)| value.filter(|_| name == "PATH"));
+    let path = own.map(Into::into).or_else(|| std::env::var_os("PATH")).unwrap_or_default();
     let wrapper = |agent: &Producer| {
         let arguments = (agent.export.as_ref()?.arguments)(endpoint);
         let program = *agent.programs.first()?;

@@ -81,6 +81,7 @@ impl Compare {
         self.budget.apply(&mut request.objective, &mut request.max_regression_pct);
         let report = self
             .server
+            .service()
             .run_with(&request, &terms.parameters())
             .with_context(|| self.study.display().to_string())?;
         let history = study.map_or_else(History::default, |study| history::of(study, &report));

@@ -57,6 +57,10 @@ pub struct Part<'c> {
 }
 
 impl<'c> Part<'c> {
+    pub fn least_rate(&self) -> Option<&'c Decimal> {
+        self.range.ok().map(|(lower, _)| lower)
+    }
+
     /// The rate, if it is determined.
     pub fn rate(&self) -> Option<&'c Decimal> {
         self.range.ok().filter(|(lower, upper)| lower == upper).map(|(rate, _)| rate)

@@ -4,9 +4,10 @@
 //! each item's tokens come by class, so they can be stored, and priced later at any rates. The
 //! items are a partition: they add up exactly to the calls' known tokens.
 
+mod arrivals;
 mod item;
 mod row;
 mod walk;
 
-pub use item::{Basis, Carried, ItemKey, Kind, Origin, Segment, ToolKey};
-pub use walk::{Walker, aside};
+pub use item::{Basis, Carried, ItemKey, ItemName, Kind, Origin, Segment, ToolKey};
+pub use walk::{Profiler, Shrinkage, aside};

@@ -88,7 +88,7 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// Notes a call that carried the whole row. From the left lie its cache reads, its writes for
+    /// Notes a call that carried the row, as far as its input reaches. From the left lie its cache reads, its writes for
     /// an hour, its other writes, and the rest.
     pub fn charge(&mut self, class: usize, billed: &Total) {
         let position =
@@ -104,7 +104,7 @@ impl<'a> Row<'a> {
         let layer = &mut self.layers[position];
         let read_end = billed.tokens.cache_read.unwrap_or(0);
         let none = Weight::default();
-        layer.mark(self.length, Weight { input: 1, ..none });
+        layer.mark(billed.input(), Weight { input: 1, ..none });
         layer.mark(read_end, Weight { read: 1, ..none });
         layer.mark(
             read_end + billed.hour_part().unwrap_or(0),

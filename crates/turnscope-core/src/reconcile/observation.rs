@@ -15,6 +15,9 @@ pub struct Observation {
     pub run: Run,
     /// The session that started this one as a subagent.
     pub parent: Option<Name>,
+    /// The session whose history it repeats, where its log names one.
+    #[serde(skip)]
+    pub forked_from: Option<Name>,
     /// When its file was begun. Of two sessions that hold one call, the older made it.
     pub began_ms: Option<i64>,
     /// The agent's own running totals, in order.

@@ -164,7 +164,16 @@ impl Verdicts {
         {
             let run = &mut observations[copies[0].observation as usize].run;
             match copies[0].thread {
-                Some(thread) => remove(&mut run.threads[thread as usize].calls, copies),
+                Some(thread) => {
+                    let calls = &mut run.threads[thread as usize].calls;
+                    remove(calls, copies);
+                    if copies[0].position == 0
+                        && let Some(context) =
+                            calls.first_mut().and_then(|call| call.context.as_mut())
+                    {
+                        context.inherits_history = true;
+                    }
+                }
                 None => remove(&mut run.refusals, copies),
             }
         }

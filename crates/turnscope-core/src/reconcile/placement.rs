@@ -133,7 +133,11 @@ fn gather_run(key: &SessionKey, mut parts: Vec<Observation>) -> Run {
     let mut positions: HashMap<(Witness, Name), usize> = HashMap::default();
     for Observation { run: mut part, witness, file, .. } in parts {
         run.files.extend(file);
-        run.project = run.project.or(part.project.take());
+        if run.project.is_none() {
+            run.project = part.project.take();
+            run.worktree = part.worktree.take();
+            run.repository = part.repository;
+        }
         run.leaves_out = run.leaves_out.or(part.leaves_out.take());
         let earlier_threads = run.threads.len();
         for mut thread in
@@ -171,6 +175,7 @@ fn gather_run(key: &SessionKey, mut parts: Vec<Observation>) -> Run {
 /// One thread may lie in several files.
 fn continue_thread(thread: &mut Thread, mut rest: Thread) {
     thread.subagent = thread.subagent.take().or(rest.subagent);
+    thread.title = thread.title.take().or(rest.title);
     thread.calls.append(&mut rest.calls);
     thread.calls.sort_by_key(|call| call.at_ms);
 }

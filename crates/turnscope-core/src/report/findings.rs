@@ -55,6 +55,7 @@ pub enum Pattern {
     },
     Subagent {
         thread: ThreadName,
+        title: Option<Name>,
         calls: u64,
     },
     /// `summary_calls` are those that wrote the summaries, where the log has them.
@@ -205,10 +206,16 @@ fn unused_tools(run: &Run) -> Option<Finding> {
         return None;
     }
     let chosen: HashSet<_> = run.calls().flat_map(Call::tools).map(|tool| &tool.name).collect();
-    let offered = offering.clone().map(|(_, tools)| tools).dedup().flat_map(|tools| tools.iter());
+    let offered = offering
+        .clone()
+        .map(|(_, tools)| tools)
+        .dedup()
+        .flat_map(|tools| tools.iter())
+        .map(|tool| &tool.name);
     let unused: BTreeSet<_> = offered.filter(|tool| !chosen.contains(tool)).collect();
     let first_unused = *unused.first()?;
-    let (first_call, _) = offering.clone().find(|(_, tools)| tools.contains(first_unused))?;
+    let (first_call, _) =
+        offering.clone().find(|(_, tools)| tools.iter().any(|tool| tool.name == *first_unused))?;
     Some(Finding {
         pattern: Pattern::UnusedTools { tools: unused.into_iter().cloned().collect() },
         tokens: None,
@@ -254,7 +261,11 @@ fn subagents(priced: &PricedRun) -> Vec<Finding> {
         if let Some((first, _)) = calls.first().zip(thread.subagent.as_ref()) {
             let tally = priced::tally(calls);
             findings.push(Finding {
-                pattern: Pattern::Subagent { thread: name, calls: tally.calls },
+                pattern: Pattern::Subagent {
+                    thread: name,
+                    title: thread.title.clone(),
+                    calls: tally.calls,
+                },
                 tokens: Some(tally.usage(true).known_tokens()),
                 cost: Some(tally.price.at_least()),
                 call_ids: vec![first.call.id.to_string()],

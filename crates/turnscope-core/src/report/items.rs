@@ -11,9 +11,8 @@ use crate::aggregate::{Grade, RateKey, Tier};
 use crate::lookups::UsePlace;
 use crate::priced::{PricedCall, PricedRun};
 use crate::pricing::Price;
-use crate::profile::{Basis, Carried, ItemKey, Kind, Segment, Walker};
-
-use crate::run::{McpName, ThreadName};
+use crate::profile::{Basis, Carried, ItemKey, ItemName, Kind, Profiler, Segment, Shrinkage};
+use crate::run::ThreadName;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Profile {
@@ -46,10 +45,7 @@ pub struct Item {
 #[derive(Clone, Debug)]
 pub struct ItemPath {
     pub thread: ThreadName,
-    pub kind: Kind,
-    pub tool: Option<String>,
-    pub mcp: Option<McpName>,
-    pub target: Option<String>,
+    pub name: ItemName,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -59,19 +55,37 @@ pub struct Shrink {
 }
 
 impl ItemPath {
-    /// Any tool and target. An MCP tool is `mcp`, its server and its name.
-    pub fn below_kind(&self) -> impl Iterator<Item = &str> {
-        let tool = match &self.mcp {
-            Some(McpName { server, tool }) => vec!["mcp", server, tool],
-            None => self.tool.as_deref().into_iter().collect(),
-        };
-        tool.into_iter().chain(self.target.as_deref())
-    }
-
     /// The thread, the kind, and what lies below that.
     pub fn steps(&self) -> Vec<String> {
-        let top = [self.thread.to_string(), self.kind.to_string()];
-        top.into_iter().chain(self.below_kind().map(String::from)).collect()
+        std::iter::once(self.thread.to_string())
+            .chain(self.name.steps().map(String::from))
+            .collect()
+    }
+}
+
+impl Profile {
+    /// Each item added up over the threads, the costliest first. Its path is that of its largest part.
+    pub fn merged(&self) -> Vec<Item> {
+        let mut merged: Vec<Item> = Vec::new();
+        let mut positions = HashMap::default();
+        for item in &self.items {
+            let position = *positions.entry(&item.path.name).or_insert(merged.len());
+            let Some(sum) = merged.get_mut(position) else {
+                merged.push(item.clone());
+                continue;
+            };
+            let add = |own: &Option<Decimal>, more: &Option<Decimal>| {
+                Some(own.as_ref()? + more.as_ref()?)
+            };
+            sum.tokens += item.tokens;
+            sum.cost = add(&sum.cost, &item.cost);
+            sum.at_least = add(&sum.at_least, &item.at_least);
+            sum.basis = sum.basis.max(item.basis);
+            sum.added_tokens += item.added_tokens;
+            sum.times_added += item.times_added;
+        }
+        merged.sort_by_cached_key(|item| Reverse((item.at_least.clone(), item.tokens)));
+        merged
     }
 }
 
@@ -155,8 +169,9 @@ impl<'r> Profiled<'r> {
         let profile = Profile { items: Vec::new(), shrinks: Vec::new() };
         let mut profiled =
             Self { profile, results: HashMap::default(), classes: Classes::default() };
+        let profiler = Profiler::new(priced.run);
         for (thread, name) in priced.run.thread_names().into_iter().enumerate() {
-            profiled.add_thread(priced, thread, &name);
+            profiled.add_thread(priced, &profiler, thread, &name);
         }
         let rank =
             |item: &Item| (Reverse(item.at_least.clone()), Reverse(item.tokens), item.path.steps());
@@ -164,12 +179,19 @@ impl<'r> Profiled<'r> {
         profiled
     }
 
-    fn add_thread(&mut self, priced: &'r PricedRun, thread: usize, name: &ThreadName) {
+    fn add_thread(
+        &mut self,
+        priced: &'r PricedRun,
+        profiler: &Profiler<'r>,
+        thread: usize,
+        name: &ThreadName,
+    ) {
         let calls = &priced.threads[thread];
+        let classes = calls.iter().map(|call| self.classes.of(call)).collect_vec();
         let mut drafts: HashMap<ItemKey, Draft> = HashMap::default();
         let mut sink = |segment: &Segment<'r>, carried: &[Carried]| {
             let call = segment.origin.call;
-            if let Some(tool) = segment.origin.tool {
+            if let (Kind::ToolResult, Some(tool)) = (segment.key.kind, segment.origin.tool) {
                 self.results
                     .entry(UsePlace { thread, call, tool })
                     .or_default()
@@ -181,27 +203,17 @@ impl<'r> Profiled<'r> {
             draft.basis = draft.basis.max(segment.basis);
             draft.first_call = draft.first_call.min(call);
         };
-        let mut walker = Walker::default();
-        for priced in calls {
-            let tokens = walker.step(priced.call, self.classes.of(priced), &mut sink);
-            if tokens > 0 {
-                self.profile.shrinks.push(Shrink { call_id: priced.call.id.to_string(), tokens });
-            }
-        }
-        walker.finish(&mut sink);
+        let shrinkages = profiler.walk(&priced.run.threads[thread].calls, &classes, &mut sink);
+        self.profile.shrinks.extend(shrinkages.into_iter().map(|Shrinkage { call, tokens }| {
+            Shrink { call_id: calls[call].call.id.to_string(), tokens }
+        }));
 
         let currency = priced.rates.currency();
-        for (ItemKey { kind, tool, target }, draft) in drafts {
+        for (key, draft) in drafts {
             let price = self.classes.price(&draft.load);
             self.profile.items.push(Item {
-                path: ItemPath {
-                    thread: name.clone(),
-                    kind,
-                    tool: tool.map(|tool| tool.name.into()),
-                    mcp: tool.and_then(|tool| tool.mcp.cloned()),
-                    target: target.map(String::from),
-                },
-                kind,
+                path: ItemPath { thread: name.clone(), name: key.name() },
+                kind: key.kind,
                 tokens: draft.load.tokens(),
                 at_least: currency.map(|_| price.at_least()),
                 cost: currency.map(|_| price.known),

@@ -3,8 +3,8 @@
 mod findings;
 mod items;
 mod misses;
+mod prompts;
 mod proposals;
-mod redact;
 
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -15,14 +15,16 @@ use crate::api::accounting::{AccountingReport, Depth, account_for};
 use crate::priced::{PricedCall, PricedRun};
 use crate::request::Invalid;
 use crate::run::{Call, Diagnostic, Name, Purpose, Run, Span, ThreadName, sum_of_claims};
+use crate::selection::Scope;
 use crate::tally::Cost;
+use crate::usage::{Estimate, summarize_by};
 
 pub use findings::{Finding, Pattern, ToolRequest};
 use items::Profiled;
 pub use items::{Item, ItemPath, Node, Profile, Shrink};
 pub use misses::{CacheMiss, Lifetimes};
+pub use prompts::PromptRow;
 pub use proposals::{CacheChange, Change, Proposal, ToolChange};
-pub use redact::redact;
 
 const LIMITATIONS: [&str; 4] = [
     "The profile divides what is known of the bill. It is no promise that removing an item would \
@@ -38,6 +40,9 @@ const LIMITATIONS: [&str; 4] = [
 pub struct RunReport {
     pub run: About,
     pub accounting: AccountingReport,
+    pub estimate: Option<Estimate>,
+    /// In the order that they were given.
+    pub prompts: Vec<PromptRow>,
     pub profile: Profile,
     pub cache_misses: Vec<CacheMiss>,
     /// Null unless the rates price both lifetimes, and the calls have their times and cache counts.
@@ -53,6 +58,7 @@ pub struct RunReport {
 #[derive(Clone, Debug, Serialize)]
 pub struct About {
     pub id: String,
+    pub title: Option<Name>,
     pub agent: String,
     pub project: Option<String>,
     pub branches: Vec<String>,
@@ -108,6 +114,8 @@ impl RunReport {
         Ok(Self {
             run: about(priced.run),
             accounting: account_for(priced, Depth::Order)?,
+            estimate: estimate(priced),
+            prompts: prompts::rows(priced),
             profile: profiled.profile,
             proposals: proposals::propose(&findings, &cache_misses, cache_lifetimes.as_ref()),
             cache_misses,
@@ -122,9 +130,19 @@ impl RunReport {
     pub fn costliest_misses(&self) -> Vec<&CacheMiss> {
         self.cache_misses
             .iter()
-            .sorted_by_key(|miss| std::cmp::Reverse((&miss.extra_cost, miss.missed_tokens)))
+            .sorted_by_key(|miss| {
+                std::cmp::Reverse((&miss.extra_cost_at_least, miss.missed_tokens))
+            })
             .collect()
     }
+}
+
+fn estimate(priced: &PricedRun) -> Option<Estimate> {
+    if !priced.run.calls().any(|call| call.tokens.provisional) {
+        return None;
+    }
+    let runs = std::slice::from_ref(priced.run);
+    summarize_by(&[], runs, &Scope::everything(), priced.rates, &[]).basics.totals.estimate
 }
 
 fn about(run: &Run) -> About {
@@ -143,6 +161,7 @@ fn about(run: &Run) -> About {
         .and_then(|at_ms| Timestamp::from_millisecond(at_ms).ok());
     About {
         id: run.id.to_string(),
+        title: run.title().cloned(),
         agent: run.agent.to_string(),
         project: run.project.as_deref().map(String::from),
         branches: distinct(|call| &call.setting.branch),

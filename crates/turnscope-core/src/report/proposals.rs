@@ -107,6 +107,7 @@ fn for_misses(
             MissCause::PrefixChanged
             | MissCause::SystemChanged
             | MissCause::ToolsChanged
+            | MissCause::ToolsLoaded
             | MissCause::MessagesChanged => CacheChange::KeepPrefix,
             MissCause::Compaction | MissCause::Unexplained | MissCause::Other(_) => return None,
         };
@@ -117,7 +118,7 @@ fn for_misses(
         Proposal {
             change: Change::OfCaching(change),
             touches_tokens: Some(own().map(|miss| miss.missed_tokens).sum()),
-            touches_cost: own().map(|miss| miss.extra_cost.as_ref()).sum(),
+            touches_cost: own().map(|miss| miss.extra_cost_at_least.as_ref()).sum(),
             call_ids: own().map(|miss| miss.call_id.clone()).collect(),
             evidence,
         }

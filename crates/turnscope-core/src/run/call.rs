@@ -5,7 +5,7 @@ use std::sync::Arc;
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
-use super::context::{Context, ToolUse};
+use super::context::{Context, Definition, Prompt, ToolUse};
 use super::declared::DeclaredCall;
 use super::setting::Setting;
 use super::span::Span;
@@ -31,6 +31,9 @@ pub struct Call {
     /// if not told apart.
     pub hour_write: Option<u64>,
     pub web_searches: u64,
+    /// The size of its reply, from a producer that may log a reply without its final count.
+    #[serde(default)]
+    pub reply_bytes: u32,
     pub extent: Extent,
     /// For a sum of calls, what is known of the size of each one's input.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -124,6 +127,7 @@ impl Call {
             tokens,
             hour_write: None,
             web_searches: 0,
+            reply_bytes: 0,
             is_copy: false,
             extent: Extent::Single,
             summed_prompts: None,
@@ -175,6 +179,7 @@ impl Call {
             self.tokens.provisional &= copy.tokens.provisional;
         }
         self.web_searches = self.web_searches.max(copy.web_searches);
+        self.reply_bytes = self.reply_bytes.max(copy.reply_bytes);
         // Telemetry can have the final output, and yet say less than the log about the same input.
         let filled = self.tokens.combine(&lesser.tokens, Option::or);
         if same_input && filled.input.is_none_or(|input| filled.cached() <= input) {
@@ -247,6 +252,18 @@ impl Call {
 
     pub fn follows_compaction(&self) -> bool {
         self.context.as_ref().is_some_and(|context| context.after_compaction)
+    }
+
+    pub fn prompt(&self) -> Option<&Prompt> {
+        self.context.as_ref()?.prompt.as_ref()
+    }
+
+    pub fn definitions(&self) -> Option<&[Definition]> {
+        self.context.as_ref()?.defined_tools.as_deref()
+    }
+
+    pub fn inherits_history(&self) -> bool {
+        self.context.as_ref().is_some_and(|context| context.inherits_history)
     }
 
     pub fn selection_known(&self) -> bool {

@@ -13,19 +13,31 @@ use super::span::Span;
 pub struct Context {
     /// The history was replaced by a summary since the thread's previous call.
     pub after_compaction: bool,
+    /// It goes on from calls that count elsewhere, as in a fork, so its input is no fresh start.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub inherits_history: bool,
+    /// The user's message that this call is the first to answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<Prompt>,
     /// The size of the messages added since the previous call, other than its reply and its tools'
     /// results.
     pub message_bytes: u64,
+    /// What the agent itself has put in since then.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub additions: Vec<Addition>,
+    /// `None` unless the log shows what the reply said.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reply: Option<ReplyBytes>,
     pub tools: Vec<ToolUse>,
     /// `tools` is all that the model chose, and not just those that were seen to run.
     pub selection_known: bool,
     /// The tools that it could choose from.
     #[serde(skip)]
-    pub defined_tools: Option<Arc<[Name]>>,
+    pub defined_tools: Option<Arc<[Definition]>>,
     /// The first region in which the prompt departs from the previous call's, where fingerprints
     /// show one.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub changed_region: Option<Name>,
+    pub changed_region: Option<Region>,
     /// The provider's own reason for a cache miss.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub miss_reason: Option<MissCause>,
@@ -34,6 +46,69 @@ pub struct Context {
     pub blocks: Vec<Block>,
     #[serde(skip)]
     pub declared: Option<Box<DeclaredCall>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prompt {
+    /// Its first words. They are for the user's own screen and files.
+    #[serde(skip)]
+    pub opening: Option<Name>,
+}
+
+/// Text that the agent put into the context, and neither the user nor a tool.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Addition {
+    pub part: Part,
+    /// For [`Part::Mcp`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub server: Option<Name>,
+    /// The file, hook or skill. It stays on this machine.
+    #[serde(skip)]
+    pub label: Option<Name>,
+    pub bytes: u64,
+}
+
+words! {
+    /// The parts of a context's start and, from `text` on, those of a reply.
+    pub enum Part {
+        BuiltInTools, Mcp, SystemPrompt, Instructions, Skills, Hook, Reminder, FirstMessage, Text,
+        Reasoning, Arguments,
+    }
+}
+
+/// The size of a reply, beside its tools' arguments.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ReplyBytes {
+    pub text: u32,
+    pub reasoning: u32,
+}
+
+/// A tool that a call could choose.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Definition {
+    pub name: Name,
+    /// The MCP server that offers it.
+    pub server: Option<Name>,
+    pub bytes: u64,
+}
+
+/// A part of a prompt that differs from the previous call's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Region {
+    Tools,
+    /// With the bytes between which it first differs, where those are known.
+    System(Option<ByteRange>),
+    /// The system prompt is another one altogether, so the call continues nothing.
+    OtherSystem,
+    /// From 1.
+    Message(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ByteRange {
+    pub from: u32,
+    pub until: u32,
 }
 
 /// Why a call did not read what its thread had cached.
@@ -45,6 +120,8 @@ pub enum MissCause {
     ModelChanged,
     Expired,
     PrefixChanged,
+    /// The call before it loaded more tools.
+    ToolsLoaded,
     /// These three are a provider's, and say which part of the prefix changed.
     SystemChanged,
     ToolsChanged,
@@ -78,6 +155,11 @@ pub struct ToolUse {
     /// The file, pattern or command. It stays on this machine.
     #[serde(skip)]
     pub target: Option<Name>,
+    /// It runs a shell command, whose failure may be just the answer that was wanted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_command: bool,
+    #[serde(default)]
+    pub argument_bytes: u32,
     /// A hash of all the arguments.
     #[serde(skip)]
     pub arguments: Option<u64>,
@@ -96,30 +178,78 @@ pub struct McpName {
 }
 
 words! {
-    pub enum Action { Read, Search, Edit, Other }
+    /// `load_tools` brings definitions into the context, which its result only names.
+    pub enum Action { Read, Search, Edit, LoadTools, Other }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     /// `None` when the content was hidden, as is its hash.
     pub bytes: Option<u64>,
     #[serde(skip)]
     pub hash: Option<u64>,
     pub failed: bool,
+    /// The user, or a rule of theirs, did not let it run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub was_declined: bool,
+}
+
+impl Context {
+    /// The names of its files, commands, hooks and skills.
+    pub(crate) fn targets_mut(&mut self) -> impl Iterator<Item = &mut Option<Name>> {
+        itertools::chain!(
+            self.blocks.iter_mut().map(|block| &mut block.label),
+            self.additions.iter_mut().map(|addition| &mut addition.label),
+            self.tools.iter_mut().map(|tool| &mut tool.target),
+        )
+    }
+}
+
+impl Addition {
+    pub fn new(part: Part, bytes: u64) -> Self {
+        Self { part, server: None, label: None, bytes }
+    }
+}
+
+impl std::fmt::Display for Region {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Tools => formatter.write_str("tool definitions"),
+            Self::System(_) | Self::OtherSystem => formatter.write_str("system prompt"),
+            Self::Message(number) => write!(formatter, "message {number}"),
+        }
+    }
 }
 
 impl ToolUse {
+    /// What its name, its id and their markup take in a reply, as so much text.
+    pub const MARKUP_BYTES: u32 = 100;
+
+    /// How much of its reply it is.
+    pub fn reply_bytes(&self) -> u32 {
+        self.argument_bytes.saturating_add(Self::MARKUP_BYTES)
+    }
+
     pub fn new(name: &str) -> Self {
         Self {
             name: name.into(),
             mcp: None,
             action: Action::Other,
             target: None,
+            is_command: false,
+            argument_bytes: 0,
             arguments: None,
             result: None,
             span: None,
             spawned: None,
         }
+    }
+
+    /// For a read or a search that was answered, the hashes of its arguments and of its result.
+    pub fn lookup(&self) -> Option<[u64; 2]> {
+        let result = self.result.filter(|result| !result.failed)?;
+        matches!(self.action, Action::Read | Action::Search)
+            .then_some([self.arguments?, result.hash?])
     }
 
     pub fn has_failed(&self) -> bool {

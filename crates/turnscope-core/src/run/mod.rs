@@ -19,7 +19,10 @@ use serde::{Deserialize, Serialize};
 
 pub use assumptions::Assumptions;
 pub use call::{Call, Extent, IdSource, Purpose, Refusal, Sizes, sum_of_claims, total_of};
-pub use context::{Action, Block, BlockKind, Context, McpName, MissCause, ToolResult, ToolUse};
+pub use context::{
+    Action, Addition, Block, BlockKind, ByteRange, Context, Definition, McpName, MissCause, Part,
+    Prompt, Region, ReplyBytes, ToolResult, ToolUse,
+};
 pub use declared::{Coverage, Declared, DeclaredCall, EventStatus, Fee};
 pub use diagnostic::{Diagnostic, DiagnosticKind};
 pub use setting::{Name, Setting, is_one_model};
@@ -36,6 +39,12 @@ pub struct Run {
     /// The coding agent, harness or service that made the calls.
     pub agent: Name,
     pub project: Option<Name>,
+    /// A hash of the address of the project's repository, which its clones share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repository: Option<u64>,
+    /// Where it worked, if that is a worktree and not the project's own folder.
+    #[serde(skip)]
+    pub worktree: Option<Name>,
     pub threads: Vec<Thread>,
     pub refusals: Vec<Refusal>,
     pub damage: Vec<Damage>,
@@ -60,6 +69,9 @@ pub struct Thread {
     pub id: Name,
     /// The kind of subagent. `None` is the main conversation.
     pub subagent: Option<Name>,
+    /// What the log calls it. This is for the user's own screen and files.
+    #[serde(skip)]
+    pub title: Option<Name>,
     pub calls: Vec<Call>,
 }
 
@@ -157,6 +169,41 @@ impl Run {
             ThreadName { role, id: needs_id.then(|| thread.id.clone()) }
         };
         self.threads.iter().enumerate().map(name).collect()
+    }
+
+    /// The log's own title, or else the opening of the first prompt.
+    pub fn title(&self) -> Option<&Name> {
+        let openings = || self.calls().find_map(|call| call.prompt()?.opening.as_ref());
+        self.threads.first()?.title.as_ref().or_else(openings)
+    }
+
+    /// Drops its titles and the openings of its prompts.
+    pub fn forget_prompts(&mut self) {
+        self.threads.iter_mut().for_each(|thread| thread.title = None);
+        let contexts = self.calls_mut().filter_map(|call| call.context.as_mut());
+        contexts
+            .filter_map(|context| context.prompt.as_mut())
+            .for_each(|prompt| prompt.opening = None);
+    }
+
+    /// Drops its files and commands.
+    pub fn forget_targets(&mut self) {
+        for context in self.calls_mut().filter_map(|call| call.context.as_mut()) {
+            context.targets_mut().for_each(|target| *target = None);
+        }
+    }
+
+    /// A path or a command without the run's own folder, so that it is the same in every clone.
+    pub fn relative<'t>(&self, target: &'t str) -> &'t str {
+        let Some(folder) = self.worktree.as_deref().or(self.project.as_deref()) else {
+            return target;
+        };
+        let path = || target.strip_prefix(folder)?.strip_prefix(['/', '\\']);
+        let command = || {
+            let rest = target.strip_prefix("cd ")?.trim_start_matches('"').strip_prefix(folder)?;
+            rest.trim_start_matches('"').strip_prefix(" && ")
+        };
+        path().or_else(command).unwrap_or(target)
     }
 
     pub fn last_ms(&self) -> Option<i64> {

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
+use jiff::Timestamp;
 use jiff::civil::Date;
 
-use super::report::Figures;
+use super::report::{Estimate, Figures};
+use crate::Decimal;
 use crate::aggregate::{Class, Item};
 use crate::pricing::{Cause, Interval, Price};
 use crate::rates::Rates;
@@ -20,8 +22,16 @@ pub struct Priced<'a> {
     pub tokens: Tokens,
     pub price: Price,
     pub causes: Vec<Cause>,
+    pub unlogged: Unlogged,
     /// The name of the card that prices them, or would.
     pub card: &'a Name,
+}
+
+/// What replies without a final count are estimated to have had beyond it.
+#[derive(Default)]
+pub struct Unlogged {
+    pub tokens: u64,
+    pub cost: Decimal,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,6 +48,8 @@ pub struct Bucket {
     pub refused_requests: u64,
     subagent_tokens: u64,
     gaps: BTreeMap<GapKey, u64>,
+    unlogged: Unlogged,
+    first_ms: Option<i64>,
     last_day: Option<Date>,
     pub incomplete: bool,
     /// The same spend, divided by kind and tool.
@@ -70,12 +82,25 @@ fn subagent_share(subagent_tokens: u64, usage: &UsageSums) -> Option<f64> {
     ratio(Some(subagent_tokens), all)
 }
 
+impl Unlogged {
+    fn add(&mut self, other: &Self) {
+        self.tokens += other.tokens;
+        self.cost += &other.cost;
+    }
+}
+
+fn earlier(a: Option<i64>, b: Option<i64>) -> Option<i64> {
+    a.into_iter().chain(b).min()
+}
+
 impl Bucket {
     pub fn add(&mut self, priced: &Priced) {
         let Priced { class, calls, tokens, .. } = priced;
         self.tally.add(*calls, tokens, &priced.price);
         self.failed_calls += if class.failed { calls.counted } else { 0 };
         self.subagent_tokens += if class.is_subagent { tokens.known() } else { 0 };
+        self.unlogged.add(&priced.unlogged);
+        self.first_ms = earlier(self.first_ms, class.times.map(|times| times.start_ms));
         self.last_day = self.last_day.max(priced.day);
         for &cause in &priced.causes {
             let model = class.setting.model.as_ref().map(|_| priced.card.clone());
@@ -93,6 +118,8 @@ impl Bucket {
             .gaps
             .iter()
             .for_each(|(gap, calls)| *self.gaps.entry(gap.clone()).or_default() += calls);
+        self.unlogged.add(&other.unlogged);
+        self.first_ms = earlier(self.first_ms, other.first_ms);
         self.last_day = self.last_day.max(other.last_day);
         self.incomplete |= other.incomplete;
         other
@@ -137,7 +164,12 @@ impl Bucket {
             failed_calls: self.failed_calls,
             refused_requests: self.refused_requests,
             tool_uses: None,
+            started_at: self.first_ms.and_then(|at_ms| Timestamp::from_millisecond(at_ms).ok()),
             last_day: self.last_day,
+            estimate: (self.unlogged.tokens > 0).then(|| Estimate {
+                output_tokens: usage.output_tokens.known + self.unlogged.tokens,
+                cost: rates.currency().map(|_| &self.tally.price.at_least() + &self.unlogged.cost),
+            }),
             cost: Explained {
                 amount: self.tally.cost(rates.currency(), !self.incomplete),
                 gaps: no_rates.into_iter().chain(gaps).collect(),
@@ -201,7 +233,9 @@ impl Share {
             failed_calls: calls(whole.failed_calls),
             refused_requests: calls(whole.refused_requests),
             tool_uses: Some(self.uses),
+            started_at: None,
             last_day: None,
+            estimate: None,
             cost: Explained {
                 amount: Cost {
                     currency: amount.currency.clone(),

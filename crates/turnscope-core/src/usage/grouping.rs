@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use jiff::ToSpan;
-use jiff::civil::Date;
+use jiff::civil::DateTime;
 
 use super::bucket::{Bucket, Share};
 use super::query::Key;
@@ -12,12 +12,15 @@ use super::report::{Group, Label};
 use crate::aggregate::Item;
 use crate::pricing::Cause;
 use crate::profile::Kind;
+use crate::prompts::PromptName;
 use crate::rates::Rates;
 use crate::run::{Name, Setting};
 
 /// All that a sum of calls can be grouped by.
 pub struct Place<'a> {
-    pub day: Option<Date>,
+    /// The start of its hour if some grouping has that, or else of its day.
+    pub period: Option<DateTime>,
+    pub prompt: Option<&'a PromptName>,
     pub setting: &'a Setting,
     pub run: Option<&'a Name>,
     pub agent: Option<&'a Name>,
@@ -33,12 +36,15 @@ pub struct Grouping<'a> {
 impl Place<'_> {
     fn label(&self, key: Key) -> Option<Label> {
         let name = |name: Option<&Name>| name.cloned().map(Label::Name);
+        let day = self.period.map(DateTime::date);
         match key {
-            Key::Day => self.day.map(Label::Day),
-            Key::Week => self.day.map(|day| {
+            Key::Hour => self.period.map(Label::Hour),
+            Key::Prompt => self.prompt.cloned().map(Label::Prompt),
+            Key::Day => day.map(Label::Day),
+            Key::Week => day.map(|day| {
                 Label::Day(day.saturating_sub(day.weekday().to_monday_zero_offset().days()))
             }),
-            Key::Month => self.day.map(|day| Label::Month(day.first_of_month())),
+            Key::Month => day.map(|day| Label::Month(day.first_of_month())),
             Key::Model => name(self.setting.model.as_ref()),
             Key::Branch => name(self.setting.branch.as_ref()),
             Key::User => name(self.setting.user.as_ref()),
@@ -46,19 +52,20 @@ impl Place<'_> {
             Key::Agent => name(self.agent),
             Key::Run => name(self.run),
             // These divide a group's spend, at the end.
-            Key::Tool | Key::Server => None,
+            Key::Tool | Key::Server | Key::Target => None,
         }
     }
 }
 
 /// Spend that is no tool's goes under its kind.
 fn item_label(item: &Item, key: Key) -> Label {
-    match (&item.tool, &item.server) {
-        (None, _) => Label::Kind(item.kind),
-        (Some(tool), _) if key == Key::Tool => Label::Name(tool.as_str().into()),
-        (Some(_), Some(server)) => Label::Name(server.clone()),
-        (Some(_), None) => Label::BuiltIn,
-    }
+    let tool = item.tool.as_deref().map(Name::from);
+    let own = match key {
+        Key::Server => item.server.clone().map(Label::Name).or(tool.map(|_| Label::BuiltIn)),
+        Key::Target => item.target.clone().map(Label::Name).or(tool.map(Label::Untargeted)),
+        _ => tool.map(Label::Name),
+    };
+    own.unwrap_or(Label::Kind(item.kind))
 }
 
 impl<'a> Grouping<'a> {
@@ -121,7 +128,7 @@ fn divide(whole: &Group, bucket: &Bucket) -> Vec<Group> {
         }
         labels
     };
-    let output = key_of(&Item { kind: Kind::Output, tool: None, server: None });
+    let output = key_of(&Item { kind: Kind::Output, tool: None, server: None, target: None });
     let mut shares = BTreeMap::from([(output.clone(), Share::default())]);
     for (item, share) in bucket.shares.iter().filter(|(_, share)| !share.is_empty()) {
         shares.entry(key_of(item)).or_default().merge(share);

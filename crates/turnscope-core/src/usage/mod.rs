@@ -5,9 +5,11 @@ mod grouping;
 mod overview;
 mod query;
 mod report;
+mod run_list;
 mod summary;
 
 pub use overview::{Overview, Stack};
-pub use query::{Key, Query, Scope};
-pub use report::{Claim, Figures, Group, Label, UsageReport};
-pub use summary::{RunLabels, Summary, summarize};
+pub use query::{Key, Query};
+pub use report::{Basics, Claim, Estimate, Figures, Group, Label, UsageReport};
+pub use run_list::{RunList, RunRow};
+pub use summary::{RunLabels, Summary, summarize, summarize_by};

@@ -6,16 +6,17 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::bucket::{Bucket, Priced};
+use super::bucket::{Bucket, Priced, Unlogged};
 use super::grouping::{Grouping, Place};
-use super::query::Query;
-use super::report::{Claim, UsageReport};
+use super::query::{Key, Query};
+use super::report::{Basics, Claim, UsageReport};
 use crate::Decimal;
 use crate::aggregate::{Aggregate, Amount, Class, Grade, STORED_PERIOD_MS, Tier, aggregate};
 use crate::pricing::{self, Cause, Price};
 use crate::rates::{Pricer, Rates};
 use crate::request::Version;
-use crate::run::{Damage, Diagnostic, Name, Run, Setting, Sizes};
+use crate::run::{Damage, Diagnostic, Name, Run, Setting, Sizes, Tokens, Total};
+use crate::selection::Scope;
 
 const ONLY_A_SUM: &str =
     "Some spend is recorded only as a sum, so there were more calls than are counted.";
@@ -33,6 +34,7 @@ pub struct RunLabels<'a> {
 /// Takes runs, or a ledger's sums, one at a time, so that memory follows the groups.
 pub struct Summary<'a> {
     query: &'a Query,
+    is_hourly: bool,
     pricer: Pricer<'a>,
     totals: Bucket,
     groupings: Vec<Grouping<'a>>,
@@ -52,10 +54,23 @@ pub fn summarize<'a>(runs: &[Run], query: &'a Query, rates: &'a Rates) -> Summar
     parts.reduce_with(Summary::merge).unwrap_or_else(empty)
 }
 
+/// The one report of one grouping.
+pub fn summarize_by(
+    keys: &[Key],
+    runs: &[Run],
+    scope: &Scope,
+    rates: &Rates,
+    diagnostics: &[Diagnostic],
+) -> UsageReport {
+    let query = Query { scope: scope.clone(), groupings: vec![keys.to_vec()] };
+    summarize(runs, &query, rates).finish(diagnostics).swap_remove(0)
+}
+
 impl<'a> Summary<'a> {
     pub fn new(query: &'a Query, rates: &'a Rates) -> Self {
         Self {
             query,
+            is_hourly: query.has(Key::Hour),
             pricer: rates.pricer(),
             totals: Bucket::default(),
             groupings: query.groupings.iter().map(|keys| Grouping::new(keys)).collect(),
@@ -70,12 +85,11 @@ impl<'a> Summary<'a> {
         let mut grader = |at_ms, prompt, setting: &Arc<Setting>| Grade {
             period: self
                 .query
-                .scope
-                .day(at_ms)
-                .map(|day| day.duration_since(Default::default()).as_secs()),
+                .period(at_ms, self.is_hourly)
+                .map(|start| start.duration_since(Default::default()).as_secs()),
             tier: Tier::Quoted(self.pricer.quote(setting, at_ms, prompt).name.clone()),
         };
-        let sums = aggregate(run, self.query.needs_items(), &mut grader);
+        let sums = aggregate(run, self.query.division(), &mut grader);
         let labels = RunLabels {
             id: Some(&run.id),
             agent: Some(&run.agent),
@@ -108,7 +122,7 @@ impl<'a> Summary<'a> {
         self.limitations.insert(sentence.into());
     }
 
-    /// Whether all the calls of a stored sum fall on one day, and take one price.
+    /// Whether all the calls of a stored sum fall in one period, and take one price.
     pub fn can_take(&mut self, class: &Class) -> bool {
         let first_ms = class.times.map(|times| times.start_ms);
         let last_ms = class.times.map(|times| times.end_ms);
@@ -123,7 +137,8 @@ impl<'a> Summary<'a> {
             self.pricer.quote(&class.setting, at_ms, prompt).name.clone()
         };
         quote(first_ms, class.prompts.least) == quote(last_ms, class.prompts.most)
-            && self.query.scope.day(first_ms) == self.query.scope.day(last_ms)
+            && self.query.period(first_ms, self.is_hourly)
+                == self.query.period(last_ms, self.is_hourly)
     }
 
     /// The run's damage makes the sum's groups incomplete. It counts in the totals through
@@ -131,7 +146,11 @@ impl<'a> Summary<'a> {
     pub fn add(&mut self, run: RunLabels, Aggregate { class, amount }: Aggregate) {
         let scope = &self.query.scope;
         let at_ms = class.times.map(|times| times.start_ms);
-        let day = scope.day(at_ms);
+        if !scope.filter.admits(&class.setting) {
+            return;
+        }
+        let period = self.query.period(at_ms, self.is_hourly);
+        let day = period.map(|start| start.date());
         if !scope.holds(day) {
             if let (None, Amount::Calls { calls, .. }) = (day, amount) {
                 self.totals.note_missing(Cause::UndatedCalls, calls.counted);
@@ -139,7 +158,8 @@ impl<'a> Summary<'a> {
             return;
         }
         let place = Place {
-            day,
+            period,
+            prompt: class.user_prompt.as_ref(),
             setting: &class.setting,
             run: run.id,
             agent: run.agent,
@@ -168,7 +188,7 @@ impl<'a> Summary<'a> {
                     share.add(&total, &price, uses, class.is_subagent);
                 }
             }
-            Amount::Calls { calls, mut total, claimed_nano_usd } => {
+            Amount::Calls { calls, mut total, claimed_nano_usd, unlogged_output } => {
                 scope.assumptions.apply(&mut total.tokens, class.failed);
                 let (mut price, mut causes) = quote.price(&total, &class.setting);
                 if class.setting.has_other_fees {
@@ -177,7 +197,14 @@ impl<'a> Summary<'a> {
                 }
                 let causes =
                     pricing::explain(causes, has_rates, class.failed, &total.tokens).collect();
+                let mut unlogged = Unlogged { tokens: unlogged_output, ..Unlogged::default() };
+                if unlogged_output > 0 {
+                    let tokens = Tokens { output: Some(unlogged_output), ..Tokens::ZERO };
+                    unlogged.cost =
+                        quote.price(&Total::of_tokens(tokens), &class.setting).0.at_least();
+                }
                 let priced = Priced {
+                    unlogged,
                     class: &class,
                     day,
                     calls,
@@ -237,18 +264,18 @@ impl<'a> Summary<'a> {
             let mut totals = self.totals.figures(rates);
             totals.tool_uses = needs_items
                 .then(|| groups.iter().filter_map(|group| group.figures.tool_uses).sum());
-            UsageReport {
+            let basics = Basics {
                 version: Version,
                 scope_id: self.query.scope.assumptions.mark("recorded-calls"),
-                by,
-                timezone: self.query.scope.zone.iana_name().map(String::from),
+                selection: self.query.scope.selection(),
+                zone: self.query.scope.zone.clone(),
                 rates: rates.describe(),
                 totals,
-                groups,
                 claimed_cost: claim.clone(),
                 diagnostics: diagnostics.to_vec(),
                 limitations: self.limitations.iter().map(Name::to_string).collect(),
-            }
+            };
+            UsageReport { basics, by, groups, groups_left_out: 0 }
         };
         self.groupings.into_iter().map(report).collect()
     }

@@ -14,6 +14,8 @@ use line_log::LineLog;
 pub use thread_log::ThreadLog;
 use thread_log::observations;
 
+use turnscope_core::advice::Controls;
+
 use crate::Producer;
 
 pub const ALL: &[Producer] = &[
@@ -23,6 +25,15 @@ pub const ALL: &[Producer] = &[
     gemini::PRODUCER,
     opencode::PRODUCER,
 ];
+
+pub fn named(name: &str) -> Option<&'static Producer> {
+    ALL.iter().find(|agent| agent.name == name)
+}
+
+/// Any agent that is not a known coding agent is taken for the user's own code.
+pub fn controls_of(agent: &str) -> &'static Controls {
+    named(agent).map_or(&Controls::OWN_CODE, |agent| &agent.controls)
+}
 
 /// The coding agent that exports its own spans under this `service.name`.
 pub fn agent_of_service(service: &str) -> Option<&'static str> {

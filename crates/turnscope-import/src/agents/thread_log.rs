@@ -6,10 +6,11 @@ use compact_str::CompactString;
 use foldhash::HashMap;
 use turnscope_core::reconcile::{Observation, Statement, Unattributed, left_out_note};
 use turnscope_core::run::{
-    Call, Context, Damage, Name, Purpose, Refusal, Run, Setting, Span, Thread, Tokens, ToolResult,
-    ToolUse,
+    Call, Context, Damage, Name, Purpose, Refusal, ReplyBytes, Run, Setting, Span, Thread, Tokens,
+    ToolResult, ToolUse,
 };
 
+use crate::incoming::Incoming;
 use crate::{Detail, Job, Source};
 
 #[derive(Default)]
@@ -18,6 +19,9 @@ pub struct ThreadLog {
     /// The thread that started this one. A run is named by the thread that has none.
     pub parent: Option<Name>,
     pub project: Option<Name>,
+    pub worktree: Option<Name>,
+    pub repository: Option<u64>,
+    pub forked_from: Option<Name>,
     /// When the file was begun. Of two files that hold one call, the older made it.
     pub began_ms: Option<i64>,
     pub refusals: Vec<Refusal>,
@@ -162,7 +166,7 @@ impl ThreadLog {
     /// A result that is written again changes nothing.
     pub fn record_tool_result(&mut self, id: u64, result: ToolResult, at_ms: Option<i64>) {
         let Some(tool) = self.tool(id) else {
-            return self.add_message(result.bytes.unwrap_or(0), at_ms);
+            return self.add_incoming(Incoming::message(result.bytes.unwrap_or(0)), at_ms);
         };
         if tool.result.is_none_or(|known| known.bytes.is_none()) {
             tool.result = Some(ToolResult {
@@ -174,11 +178,27 @@ impl ThreadLog {
         }
     }
 
-    /// Notes a message to the model.
-    pub fn add_message(&mut self, bytes: u64, at_ms: Option<i64>) {
+    /// Notes what the next call gets.
+    pub fn add_incoming(&mut self, incoming: Incoming, at_ms: Option<i64>) {
         if let Some(pending) = &mut self.pending {
-            pending.message_bytes += bytes;
+            incoming.enter(pending);
             self.prompted_ms = self.prompted_ms.max(at_ms);
+        }
+    }
+
+    /// Notes a part of the reply of the call at `position`.
+    pub fn add_to_reply(&mut self, position: usize, more: ReplyBytes) {
+        if let Some(context) = self.context(position) {
+            let reply = context.reply.get_or_insert_default();
+            reply.text = reply.text.saturating_add(more.text);
+            reply.reasoning = reply.reasoning.saturating_add(more.reasoning);
+        }
+    }
+
+    /// Notes that the first call goes on from another thread's history.
+    pub fn inherit_history(&mut self) {
+        if let Some(first) = self.context(0) {
+            first.inherits_history = true;
         }
     }
 
@@ -199,7 +219,7 @@ impl ThreadLog {
         self.thread.calls.shrink_to_fit();
         for damage in self.damage.iter_mut().filter(|damage| damage.before_ms.is_none()) {
             damage.before_ms =
-                source.damage(0).before_ms.filter(|&changed| Some(changed) >= damage.after_ms);
+                source.changed_ms().filter(|&changed| Some(changed) >= damage.after_ms);
         }
         Self {
             positions: HashMap::default(),
@@ -228,6 +248,7 @@ pub fn observations(
         }
         Observation {
             parent: log.parent,
+            forked_from: log.forked_from,
             began_ms: log.began_ms,
             statements: log.statements,
             is_unplaced: log.is_unplaced,
@@ -236,6 +257,8 @@ pub fn observations(
                 id: log.thread.id.clone(),
                 agent: agent.clone(),
                 project: log.project,
+                worktree: log.worktree,
+                repository: log.repository,
                 threads: vec![log.thread],
                 refusals: log.refusals,
                 damage: log.damage,

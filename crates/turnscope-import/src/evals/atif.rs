@@ -6,6 +6,7 @@ use turnscope_core::run::{Call, Extent, Name, Run, Setting, Thread, Tokens, Tota
 
 use crate::agents::ThreadLog;
 use crate::evals::common::{fingerprint, python_json, remainder, setting};
+use crate::incoming::Incoming;
 use crate::provider::Usage;
 use crate::read::glimpse::Glimpse;
 use crate::read::loose::Loose;
@@ -189,7 +190,10 @@ impl Trajectory {
                     );
                 }
             } else if step.source.word() != "agent" {
-                log.add_message(tools::size(step.message), step.timestamp.time_ms());
+                log.add_incoming(
+                    Incoming::message(tools::size(step.message)),
+                    step.timestamp.time_ms(),
+                );
             }
         }
         self.refers_to.extend(references.iter().filter_map(|path| {

@@ -3,10 +3,11 @@
 
 use itertools::Itertools;
 use turnscope_core::request::Fingerprint;
-use turnscope_core::run::{Call, Extent, Run, Setting, Tokens};
+use turnscope_core::run::{Call, Extent, Run, Setting, Tokens, ToolUse};
 
 use crate::agents::ThreadLog;
 use crate::evals::common::{fingerprint, python_json, setting};
+use crate::incoming::Incoming;
 use crate::provider::{self, Usage};
 use crate::read::glimpse::Glimpse;
 use crate::read::loose::Loose;
@@ -45,7 +46,7 @@ loose_struct! { struct Stats { api_calls, instance_cost } }
 
 loose_struct! {
     struct Message {
-        object, usage, content, output, call_id = "tool_call_id" | "call_id";
+        role, object, usage, content, output, call_id = "tool_call_id" | "call_id";
         tool_calls: List<ToolCall<'a>>, extra: Extra<'a>
     }
 }
@@ -100,14 +101,29 @@ fn read(source: &Source, detail: Detail) -> Result<Run, Fault> {
                 &Response::of(response),
                 &configured,
             ),
+            None if log.thread.calls.is_empty() => {
+                let text = message.content.text().unwrap_or_default();
+                let bytes = tools::size(message.content);
+                let incoming = match message.role.word() {
+                    "system" => Incoming::start(bytes, &[]),
+                    _ => Incoming::typed(text.trim_start_matches("<pr_description>"), bytes),
+                };
+                log.add_incoming(incoming, None);
+            }
             None => {
-                let failed = message.extra.returncode.number().is_some_and(|code| code != 0.0);
+                let failed = message.extra.returncode.number().is_some_and(|code| code != 0.0)
+                    || message
+                        .content
+                        .word()
+                        .strip_prefix("<returncode>")
+                        .is_some_and(|code| !code.starts_with('0'));
                 let result = Measured::of(message.content.or(message.output)).result(failed);
-                log.record_tool_result(
-                    hash(message.call_id.0),
-                    result,
-                    milliseconds(message.extra.timestamp),
-                );
+                let id = if message.call_id.is_present() {
+                    hash(message.call_id.0)
+                } else {
+                    log.thread.calls.len() as u64 - 1
+                };
+                log.record_tool_result(id, result, milliseconds(message.extra.timestamp));
             }
         }
     }
@@ -137,6 +153,14 @@ fn read(source: &Source, detail: Detail) -> Result<Run, Fault> {
     })
 }
 
+/// `None` unless the text has just one, since the agent then runs none.
+fn fenced_command(text: &str) -> Option<&str> {
+    let fences = ["```bash", "```mswea_bash_command"]
+        .into_iter()
+        .flat_map(|fence| text.split(fence).skip(1));
+    Some(fences.exactly_one().ok()?.split("\n```").next()?.trim())
+}
+
 fn milliseconds(seconds: Loose) -> Option<i64> {
     seconds.number().map(|seconds| (seconds * 1000.0) as i64)
 }
@@ -159,6 +183,14 @@ fn add_reply(
         Usage::of_response(&response.usage.parse().unwrap_or_default(), model);
     let call = Call::new(id, setting.into(), at_ms, tokens);
     let position = log.add(Call { hour_write, claimed_usd: message.extra.cost.number(), ..call });
+    // Before tool calls, a reply's command stood in its text, and the next message was its result.
+    if let Some(command) = message.content.text().as_deref().and_then(fenced_command)
+        && message.tool_calls.is_empty()
+    {
+        let mut tool = ToolUse { arguments: Some(hash(command)), ..ToolUse::new("bash") };
+        tools::run_command(&mut tool, command);
+        log.record_tool_use(position, position as u64, tool, at_ms);
+    }
     let in_output = response.output.iter().filter(|item| item.call_id.is_present());
     for call in message.tool_calls.iter().chain(in_output) {
         let function = ToolCall::of(call.function);

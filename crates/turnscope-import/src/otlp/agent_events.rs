@@ -80,7 +80,8 @@ pub fn read(log: &RawLog) -> Option<AgentEvent> {
         Event::ToolRun { name, arguments, result_bytes } => {
             let failed = find(&log.attributes, "success")
                 .is_some_and(|flag| flag.encoded().contains("false"));
-            let result = Some(ToolResult { bytes: result_bytes, hash: None, failed });
+            let result =
+                Some(ToolResult { was_declined: false, bytes: result_bytes, hash: None, failed });
             let tool = ToolUse { result, span, ..tools::tool_use(&name, Loose(&arguments)) };
             Entry::Tool(tool, log.text("request_id").map(Into::into))
         }
@@ -193,7 +194,7 @@ fn session(mut events: Vec<AgentEvent>, detail: Detail) -> Option<Run> {
     let by_subagent = calls.into_iter().map(|one| (one.subagent, one.call)).into_group_map();
     for (subagent, calls) in by_subagent.into_iter().sorted_by(|(a, _), (b, _)| a.cmp(b)) {
         let id = if subagent.is_some() { "all".into() } else { run.id.clone() };
-        run.threads.push(Thread { id, subagent, calls });
+        run.threads.push(Thread { title: None, id, subagent, calls });
     }
     Some(run).filter(|run| !run.is_empty())
 }

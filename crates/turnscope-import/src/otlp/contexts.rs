@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use turnscope_core::run::{Call, Context, Name, Purpose, ToolResult, ToolUse};
+use turnscope_core::run::{Call, Context, Definition, Purpose, ToolResult, ToolUse};
 
 use super::messages::{Exchange, ForCall, ToolCallId};
 use super::span::{Span, ToolSpan};
+use crate::incoming::Incoming;
 
 pub struct TracedCall {
     pub call: Call,
@@ -71,7 +72,7 @@ pub fn add_contexts<'a>(
         found.target = found.target.take().or(tool.target.clone());
         found.arguments = found.arguments.or(tool.arguments);
     }
-    let mut defined: Option<Arc<[Name]>> = None;
+    let mut defined: Option<Arc<[Definition]>> = None;
     for (index, mut tools) in chosen.into_iter().enumerate() {
         for (id, result) in turns
             .get(index + 1)
@@ -90,7 +91,9 @@ pub fn add_contexts<'a>(
         if defined.as_deref() != exchange.defined.as_deref() {
             defined = exchange.defined.as_deref().map(Into::into);
         }
-        let context = Context {
+        let mut context = Context {
+            prompt: exchange.prompt.clone(),
+            inherits_history: index == 0 && exchange.has_history,
             message_bytes: exchange.message_bytes,
             tools: tools.into_iter().map(|(_, tool)| tool).collect(),
             selection_known: exchange.chosen.is_some(),
@@ -100,6 +103,10 @@ pub fn add_contexts<'a>(
             }),
             ..Context::default()
         };
+        if index == 0 {
+            Incoming::start(exchange.system_bytes, defined.as_deref().unwrap_or_default())
+                .enter(&mut context);
+        }
         turns[index].call.context = Some(context.into());
     }
 }

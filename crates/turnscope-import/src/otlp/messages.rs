@@ -8,11 +8,13 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use turnscope_core::run::{Name, ToolResult, ToolUse};
+use turnscope_core::run::{Definition, Name, Prompt, ToolResult, ToolUse};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::attributes::{Attribute, Attributes, Field, Fields};
 use super::raw::RawSpan;
+use super::regions::{Regions, SystemPrint};
+use crate::incoming::opening;
 use crate::read::loose::Loose;
 use crate::tools::{self, Measured};
 
@@ -32,7 +34,7 @@ pub type ForCall<T> = (Option<ToolCallId>, T);
 #[derive(Default, Serialize, Deserialize)]
 pub struct Exchange {
     #[serde(skip)]
-    pub defined: Option<Vec<Name>>,
+    pub defined: Option<Vec<Definition>>,
     #[serde(skip)]
     pub regions: Regions,
     /// The reply's tool calls, if the reply was recorded.
@@ -41,28 +43,14 @@ pub struct Exchange {
     pub echoed: Vec<ForCall<ToolUse>>,
     pub results: Vec<ForCall<ToolResult>>,
     pub message_bytes: u64,
-}
-
-/// Hashes of the prompt's parts. `None` is hidden, cut or moving, and differs from nothing.
-#[derive(Default)]
-pub struct Regions {
-    tools: Option<u64>,
-    system: Option<u64>,
-    messages: Vec<Option<u64>>,
-}
-
-impl Regions {
-    pub fn first_difference(&self, next: &Self) -> Option<Name> {
-        let differ = |a: Option<u64>, b: Option<u64>| a.zip(b).is_some_and(|(a, b)| a != b);
-        let message = || self.messages.iter().zip(&next.messages).position(|(&a, &b)| differ(a, b));
-        let leading = [
-            ("tool definitions", self.tools, next.tools),
-            ("system prompt", self.system, next.system),
-        ];
-        let leading =
-            leading.into_iter().find(|&(_, a, b)| differ(a, b)).map(|(name, ..)| name.into());
-        leading.or_else(|| message().map(|index| format!("message {}", index + 1).into()))
-    }
+    /// A user's message is among those after the last reply.
+    #[serde(default)]
+    pub prompt: Option<Prompt>,
+    /// The prompt holds an earlier reply.
+    #[serde(default)]
+    pub has_history: bool,
+    #[serde(default)]
+    pub system_bytes: u64,
 }
 
 /// A list item, in whichever form it came.
@@ -155,14 +143,28 @@ impl Exchange {
         with_items(fields, Field::MessagesIn, |messages| exchange.read_prompt(messages));
         with_items(fields, Field::MessagesOut, |messages| exchange.read_reply(messages));
         with_items(fields, Field::Definitions, |definitions| {
-            exchange.defined =
-                definitions.iter().map(|definition| defined_name(&definition.value(), 0)).collect();
+            exchange.defined = definitions
+                .iter()
+                .map(|item| {
+                    let value = item.value();
+                    let bytes = if let Item::Json(json) = item {
+                        json.len()
+                    } else {
+                        value.to_string().len()
+                    };
+                    Some(tools::definition(&defined_name(&value, 0)?, bytes))
+                })
+                .collect();
             exchange.regions.tools = definitions
                 .iter()
                 .try_fold(0_u64, |all, one| Some(all.rotate_left(1) ^ one.hash()?));
         });
-        exchange.regions.system =
-            fields.get(Field::System).and_then(|system| Item::Json(&system.encoded()).hash());
+        if let Some(system) = fields.content(Field::System) {
+            match nested(&system) {
+                Some(parts) => exchange.read_system(&Found::in_message(&parts).text),
+                None => exchange.read_system(&system),
+            }
+        }
         match fields.get(Field::FinishReason).map(|reason| reason.encoded().contains("tool")) {
             Some(true) => exchange.chosen.take_if(|chosen| chosen.is_empty()).map_or((), drop),
             // Vercel records tool calls alone, and only when there are some.
@@ -198,23 +200,37 @@ impl Exchange {
         (self.chosen.is_some(), self.regions.messages.len())
     }
 
-    fn read_prompt(&mut self, messages: &[Item]) {
+    fn read_system(&mut self, text: &str) {
+        if !text.is_empty() && !text.contains("__REDACTED__") {
+            self.system_bytes = text.len() as u64;
+            self.regions.system = Some(SystemPrint::of(text));
+        }
+    }
+
+    fn read_prompt(&mut self, mut messages: &[Item]) {
         self.regions.messages = messages.iter().map(Item::hash).collect();
-        let mut reply_seen = false;
+        if let [first, rest @ ..] = messages {
+            let first = first.value();
+            if matches!(role(&first), "system" | "developer") {
+                self.read_system(&Found::in_message(&first).text);
+                self.regions.messages[0] = None;
+                messages = rest;
+            }
+        }
         for message in messages.iter().rev() {
             let message = message.value();
-            let message =
-                message.get("message").filter(|inner| inner.is_object()).unwrap_or(&message);
-            let is_reply = matches!(message["role"].as_str(), Some("assistant" | "model" | "ai"));
-            if reply_seen && !is_reply {
+            let is_reply = matches!(role(&message), "assistant" | "model" | "ai");
+            if self.has_history && !is_reply {
                 break;
             }
-            reply_seen = is_reply;
-            let mut found = Found::default();
-            found.walk(message, 0);
+            self.has_history = is_reply;
+            let found = Found::in_message(&message);
+            if matches!(role(&message), "user" | "human") && !found.text.is_empty() {
+                self.prompt.get_or_insert_with(|| Prompt { opening: opening(&found.text) });
+            }
             self.echoed.splice(0..0, found.calls);
             self.results.splice(0..0, found.results);
-            self.message_bytes += if is_reply { 0 } else { found.text_bytes };
+            self.message_bytes += if is_reply { 0 } else { found.text.len() as u64 };
         }
     }
 
@@ -256,14 +272,29 @@ fn defined_name(definition: &Value, depth: usize) -> Option<Name> {
 struct Found {
     calls: Vec<ForCall<ToolUse>>,
     results: Vec<ForCall<ToolResult>>,
-    text_bytes: u64,
+    text: String,
 }
 
 fn first<'v>(object: &'v Value, keys: &[&str]) -> Option<&'v Value> {
     keys.iter().find_map(|key| object.get(key).filter(|value| !value.is_null()))
 }
 
+/// OpenInference wraps each message once more.
+fn unwrapped(message: &Value) -> &Value {
+    message.get("message").filter(|inner| inner.is_object()).unwrap_or(message)
+}
+
+fn role(message: &Value) -> &str {
+    unwrapped(message)["role"].as_str().unwrap_or_default()
+}
+
 impl Found {
+    fn in_message(message: &Value) -> Self {
+        let mut found = Self::default();
+        found.walk(unwrapped(message), 0);
+        found
+    }
+
     fn walk(&mut self, value: &Value, depth: usize) {
         match value {
             _ if depth > DEEPEST => {}
@@ -278,7 +309,7 @@ impl Found {
                         ("content" | "text" | "message", Value::String(text)) => {
                             match nested(text).filter(Value::is_array) {
                                 Some(parts) => self.walk(&parts, depth + 1),
-                                None => self.text_bytes += text.len() as u64,
+                                None => self.text.push_str(text),
                             }
                         }
                         _ => self.walk(inner, depth + 1),
@@ -309,9 +340,10 @@ impl Found {
             };
             self.results.push((
                 call_id(object),
-                result.map_or(ToolResult { bytes: None, hash: None, failed }, |size| {
-                    size.result(failed)
-                }),
+                result.map_or(
+                    ToolResult { was_declined: false, bytes: None, hash: None, failed },
+                    |size| size.result(failed),
+                ),
             ));
         }
         is_result

@@ -17,6 +17,7 @@ mod messages;
 mod monocle;
 mod protobuf;
 mod raw;
+mod regions;
 mod runs;
 mod span;
 mod stated;

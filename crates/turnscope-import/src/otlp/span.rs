@@ -300,7 +300,7 @@ impl ToolSpan {
         let mut tool =
             tools::tool_use(&name, Loose(&content(Field::ToolArguments).unwrap_or_default()));
         let failed = raw.error.is_some();
-        let hidden = ToolResult { bytes: None, hash: None, failed };
+        let hidden = ToolResult { was_declined: false, bytes: None, hash: None, failed };
         tool.result = Some(
             content(Field::ToolResult)
                 .map_or(hidden, |result| Measured::of_text(&result).result(failed)),

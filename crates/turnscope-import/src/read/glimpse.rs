@@ -1,8 +1,10 @@
 //! A look at a record's top-level keys, which works even when the record is cut short.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use compact_str::CompactString;
+use memchr::memmem::Finder;
 use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
 
 use super::loose::Loose;
@@ -20,6 +22,17 @@ impl Glimpse {
         // Whatever was seen before a fault still counts.
         let _ = serde_json::Deserializer::from_slice(json).deserialize_map(&mut glimpse);
         glimpse
+    }
+
+    /// The value of a record's `type`. That is most often among its first keys, and then the rest is
+    /// not read.
+    pub fn kind_of(json: &str) -> CompactString {
+        let bytes = json.as_bytes();
+        let own_keys = &bytes[..memchr::memchr_iter(b'{', bytes).nth(1).unwrap_or(bytes.len())];
+        static KEY: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""type":""#));
+        let quick =
+            KEY.find(own_keys).and_then(|at| json[at + KEY.needle().len()..].split('"').next());
+        quick.map(Into::into).or_else(|| Self::of(bytes).kind).unwrap_or_default()
     }
 
     /// The document that `head` begins, or the first item of its array, then each line that opens

@@ -82,13 +82,17 @@ impl Source {
         xxhash_rust::xxh3::xxh3_64(absolute.as_os_str().as_encoded_bytes())
     }
 
+    /// When it last changed, if its time can be believed. Some tools set every file's time to the
+    /// start of an epoch, which is long before any log.
+    pub(crate) fn changed_ms(&self) -> Option<i64> {
+        let changed = self.path.metadata().and_then(|metadata| metadata.modified()).ok()?;
+        Some(jiff::Timestamp::try_from(changed).ok()?.as_millisecond())
+            .filter(|&time| time > EARLIEST_LOG_MS)
+    }
+
     /// An unreadable record in this file. It cannot be of a call made after the file last changed.
     pub(crate) fn damage(&self, record: u64) -> Damage {
-        let changed = self.path.metadata().and_then(|metadata| metadata.modified()).ok();
-        let changed = changed.and_then(|time| jiff::Timestamp::try_from(time).ok());
-        // Some tools set every file's time to the start of an epoch, which is long before any log.
-        let before_ms =
-            changed.map(|time| time.as_millisecond()).filter(|&time| time > EARLIEST_LOG_MS);
+        let before_ms = self.changed_ms();
         // Record 0 is all or the rest of the file, which is another whenever the file is.
         let digest = if record == 0 { self.size } else { 0 };
         Damage { file: self.key(), record, digest, after_ms: None, before_ms }

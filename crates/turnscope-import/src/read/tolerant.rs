@@ -45,7 +45,7 @@ macro_rules! loose_struct {
         )?> $crate::read::tolerant::Tolerant<'de>
             for $name<'a $(, $generic)?>
         {
-            fn from_object<A: serde::de::MapAccess<'de>>(mut entries: A) -> Result<Self, A::Error> {
+            fn from_object<M: serde::de::MapAccess<'de>>(mut entries: M) -> Result<Self, M::Error> {
                 let mut object = Self::default();
                 while let Some(key) = entries.next_key::<$crate::read::tolerant::Key>()? {
                     $(if loose_struct!(@is key $loose $($($loose_key)+)?) {
@@ -142,6 +142,10 @@ impl<'de, T: Tolerant<'de>> Visitor<'de> for AnyValue<T> {
 pub struct Key<'de>(Cow<'de, [u8]>);
 
 impl Key<'_> {
+    pub fn length(&self) -> usize {
+        self.0.len()
+    }
+
     #[inline(always)]
     pub fn is(&self, name: &str) -> bool {
         *self.0 == *name.as_bytes()

@@ -62,6 +62,7 @@ pub fn study(judgement: &Judgement) -> Page {
     let statistics = &report.statistics;
     let mut compared = Document::default();
     compared.facts(provenance(judgement));
+    compared.why(judgement);
     compared.trials_to_look_at(judgement);
     let title = format!(
         "{} intervals over {}",

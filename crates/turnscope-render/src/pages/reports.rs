@@ -6,13 +6,13 @@ use turnscope_core::api::compare::CompareReport;
 use turnscope_core::api::study::planning::StudyPlan;
 use turnscope_core::api::study::{Judgement, Judgements, StudyReport};
 use turnscope_core::rates::RatesReport;
-use turnscope_core::usage::UsageReport;
+use turnscope_core::usage::{RunList, UsageReport};
 
 use super::comparison::{compare, study};
 use super::inputs::analyze;
 use super::page::Page;
 use super::run::run;
-use crate::{Render, RunView};
+use crate::{AdviceView, DiffView, Render, RunView};
 
 pub trait ToPage {
     fn page(&self) -> Page;
@@ -73,6 +73,24 @@ impl ToPage for StudyPlan {
 }
 
 impl ToPage for UsageReport {
+    fn page(&self) -> Page {
+        self.document().page(Default::default(), &[])
+    }
+}
+
+impl ToPage for RunList {
+    fn page(&self) -> Page {
+        self.document().page(Default::default(), &[])
+    }
+}
+
+impl ToPage for AdviceView<'_> {
+    fn page(&self) -> Page {
+        self.document().page(Default::default(), &[])
+    }
+}
+
+impl ToPage for DiffView<'_> {
     fn page(&self) -> Page {
         self.document().page(Default::default(), &[])
     }

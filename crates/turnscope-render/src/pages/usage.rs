@@ -74,11 +74,11 @@ pub fn usage(
     link: Option<&dyn Fn(&str) -> String>,
 ) -> Page {
     let runs = &overview.runs;
-    let totals = &overview.runs.totals;
+    let totals = &overview.runs.basics.totals;
     let weigher = Weigher {
         in_money: totals.cost.amount.at_least.as_ref().is_some_and(|known| !known.is_zero()),
     };
-    let bill = Bill::of_usage(runs);
+    let bill = Bill::of_many(&runs.basics);
     let title = bill.headline();
     let stacks = overview
         .stacks
@@ -101,7 +101,7 @@ pub fn usage(
         @if let Some(warning) = bill.warning() { p.unsure { (warning) } }
         p.soft {
             (counted(runs.groups.iter().filter(|group| is_run(group)).count(), "run")) @if let
-                Some(zone) = &runs.timezone {
+                Some(zone) = &runs.basics.zone.iana_name() {
                 " · days in " (zone)
             }
         }
@@ -119,7 +119,7 @@ pub fn usage(
         (tools(&overview.tools, weigher))
         (run_list(runs, link))
         @if let Some(Some(table)) = asked { (card("As asked", html! {}, blocks(&[table]))) }
-        (small_print(&runs.limitations, |document| bill.explain(document)))
+        (small_print(&runs.basics.limitations, |document| bill.explain(document)))
     };
     Page { title, body }
 }
@@ -173,7 +173,8 @@ fn over_time(series: &UsageReport, report: &UsageReport, weigher: Weigher) -> Ma
         }
     };
     let bars = dated.chunk_by(|a, b| a.0 == b.0).map(bar).collect_vec();
-    let in_dollars = weigher.in_money && report.totals.cost.amount.currency == Some(Currency::USD);
+    let in_dollars =
+        weigher.in_money && report.basics.totals.cost.amount.currency == Some(Currency::USD);
     let axis = |value: f64| if in_dollars { format!("${}", brief(value)) } else { brief(value) };
     let swatches = series.groups.iter().take(COLOURED_SERIES).enumerate().map(|(index, group)| {
         (Paint::Series(index), format!("{} · {}", label(group, key), weigher.text(&group.figures)))
@@ -181,7 +182,7 @@ fn over_time(series: &UsageReport, report: &UsageReport, weigher: Weigher) -> Ma
     let others = (series.groups.len() > COLOURED_SERIES).then(|| {
         (Paint::Series(COLOURED_SERIES), counted(series.groups.len() - COLOURED_SERIES, "other"))
     });
-    let bounded = (!weigher.is_exact(&report.totals))
+    let bounded = (!weigher.is_exact(&report.basics.totals))
         .then(|| (Paint::Unknown, "Hatched: at least this much".into()));
     let marks = bars.iter().any(|bar| bar.mark.is_some()).then_some((
         "unsure",
@@ -236,7 +237,7 @@ fn tools(report: &UsageReport, weigher: Weigher) -> Markup {
 }
 
 fn run_list(report: &UsageReport, link: Option<&dyn Fn(&str) -> String>) -> Markup {
-    let is_priced = report.rates.is_some();
+    let is_priced = report.basics.rates.is_some();
     let titles = [
         ("Run", ""),
         ("Agent", "minor"),

@@ -94,8 +94,10 @@ fn arm(import: &Import, evaluation: Evaluation, scorer: &str, rates: &Rates) -> 
         "{name} plans over {}; check its number of epochs or attempts",
         counted(MOST_PLANNED_TRIALS, "trial")
     );
-    // Spend that no retry explains could be any trial's.
-    let is_accounted_for = unattributed.is_none() || trials.iter().any(|trial| !trial.is_whole);
+    // Spend that no retry explains could be any trial's. A trial that was cut short is taken to have
+    // used no more than the others, so it explains none.
+    let is_accounted_for = unattributed.is_none()
+        || trials.iter().any(|trial| !trial.is_whole && trial.status == Status::Completed);
     if let Some(run) = &unattributed {
         let tokens = counted(run.calls().map(|call| call.tokens.known()).sum::<u64>(), "token");
         (import.tell)(&format!(

@@ -41,6 +41,10 @@ fn layout(import: &Import) -> Result<Layout> {
 }
 
 pub fn read(import: &Import, sources: &[Source]) -> Result<Results> {
+    ensure!(
+        import.pricing.rates.is_empty(),
+        "a table names no model, so --rates cannot price it; give it a column of costs"
+    );
     let mut layout = layout(import)?;
     let given = [import.baseline.as_deref(), import.candidate.as_deref()];
     let arms = if let [source] = sources {
@@ -157,6 +161,9 @@ fn arm(import: &Import, table: &Table, name: Option<&str>, source: &Source) -> R
         );
         let [input, output, turns, duration, cost] = row.figures.clone();
         let count = |figure: Option<Decimal>| Metric::new(figure?.to_f64() as u64);
+        // Tokens are never free, so such a zero stands for a price that was not known.
+        let has_tokens = input.iter().chain(&output).any(|tokens| !tokens.is_zero());
+        let cost = cost.filter(|cost| !(cost.is_zero() && has_tokens));
         let metrics = Metrics {
             input_tokens: count(input),
             output_tokens: count(output),

@@ -16,7 +16,7 @@ use crate::repetition::{Findings, RepeatedTool};
 use crate::request::{Fingerprint, Invalid, Label};
 use crate::run::{Action, Coverage, EventStatus, Fee, Purpose, Run, Span, Step};
 use crate::tally::Calls;
-use crate::timing::steps_of;
+use crate::timing::{steps_of, waiting_ms};
 
 /// How much of a run an account takes in.
 #[derive(Clone, Copy, PartialEq)]
@@ -94,7 +94,11 @@ fn infer_account<'a>(
     let PricedRun { run, rates, .. } = *priced;
     let steps = steps_of(run, depth != Depth::Calls);
     let Outline { coverage, span } = Outline::new(run, &steps, depth);
-    let waiting = if depth == Depth::Order { Waiting::WhenIdle } else { Waiting::AsDeclared };
+    let waiting = if depth == Depth::Order {
+        Waiting::ForPrompts(waiting_ms(run, &steps))
+    } else {
+        Waiting::AsDeclared
+    };
     let searching = priced.calls().filter(|priced| priced.call.web_searches > 0);
     fees.extend(searching.map(|PricedCall { call, quote, .. }| Fee {
         id: Label::fit(&call.search_id()),
@@ -154,7 +158,7 @@ pub fn tool_of(Use { tool, lookup, .. }: &Use) -> Tool {
         operation: match tool.action {
             Action::Read => ToolOperation::Read,
             Action::Search => ToolOperation::Search,
-            Action::Edit | Action::Other => ToolOperation::Other,
+            Action::Edit | Action::LoadTools | Action::Other => ToolOperation::Other,
         },
         arguments_fingerprint: lookup
             .map(|lookup| Fingerprint::of(format!("arguments-{}", lookup.arguments))),

@@ -29,8 +29,8 @@ pub struct Busy {
 pub(super) enum Waiting {
     /// The steps that say that they are.
     AsDeclared,
-    /// The time in which no model or tool was at work, since a log records none.
-    WhenIdle,
+    /// A log records none, so this was worked out from its prompts, if it shows any.
+    ForPrompts(Option<u64>),
 }
 
 pub(super) fn of_declared(declared: &Declared) -> Timing {
@@ -58,10 +58,7 @@ pub(super) fn measure(
     let busy = |wanted| busy_ms(steps, |activity| activity == wanted);
     let wait = match waiting {
         Waiting::AsDeclared => busy(Activity::Wait),
-        Waiting::WhenIdle => {
-            let working = busy_ms(steps, |activity| activity != Activity::Container);
-            duration_ms.zip(working).map(|(whole, working)| whole - working)
-        }
+        Waiting::ForPrompts(length_ms) => length_ms,
     };
     timing.busy_ms = Busy { model: busy(Activity::Model), tool: busy(Activity::Tool), wait };
     if coverage.timing_complete

@@ -55,7 +55,7 @@ pub fn to_trace(run: &Run, with_tools: bool) -> Result<AnalyzeRequest, Invalid> 
             kind: match tool.action {
                 Action::Read => CallKind::Read,
                 Action::Search => CallKind::Search,
-                Action::Edit | Action::Other => CallKind::Other,
+                Action::Edit | Action::LoadTools | Action::Other => CallKind::Other,
             },
             target: tool
                 .target

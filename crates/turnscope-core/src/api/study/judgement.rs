@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::report::StudyReport;
 use super::statistics::BothArms;
+use crate::diff::Diff;
 use crate::measurement::Verdict;
 use crate::request::{Id, Version};
 
@@ -40,6 +41,9 @@ pub struct History {
     pub notes: Vec<String>,
     /// Of the trials to look at.
     pub folders: Vec<TrialFolder>,
+    /// The top of the diff of its arms, where its trials left their calls.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub diff: Option<Diff>,
 }
 
 /// When the first and the last trial were recorded.

@@ -1,28 +1,41 @@
 //! Claude Code: its session logs, and what `claude -p` prints. A call is its `message.id`, in
 //! however many lines and files.
 
+mod controls;
 mod events;
+mod input;
 mod record;
+mod reply;
 mod requests;
 mod sums;
+mod titles;
 mod usage;
 
 use compact_str::CompactString;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use turnscope_core::reconcile::{Reach, Statement};
-use turnscope_core::run::{Call, Name, Refusal, Tokens};
+use turnscope_core::run::{Action, Call, Name, Refusal, Tokens};
 
 use super::line_log::{Marks, read_all};
 use super::thread_log::Labels;
 use super::{LineLog, ThreadLog, observations, places};
+use crate::incoming::opening;
 use crate::read::glimpse::Glimpse;
+use crate::read::loose::Loose;
+use crate::tools::hash;
 use crate::{Detail, Export, Producer, Source, Variable};
-use record::{ClaudeLine, Entry, Reply};
+use input::Input;
+use record::{ClaudeLine, Entry};
+use reply::Reply;
 use requests::Requests;
+use titles::Titles;
 use usage::{Bill, PROVIDER};
 
 const LEAVES_OUT: &str = "Claude Code logs no line for some helper calls, such as those for \
     titles and web searches. They count only where a session states its own totals.";
+
+/// Where in a project it makes its worktrees.
+const WORKTREES: [&str; 2] = ["/.claude/worktrees/", "\\.claude\\worktrees\\"];
 
 pub const PRODUCER: Producer = Producer {
     name: "claude-code",
@@ -40,6 +53,15 @@ pub const PRODUCER: Producer = Producer {
     files_stand_alone: true,
     services: &["claude-code", "claude-code-desktop"],
     events: Some(events::EVENTS),
+    tool_actions: &[
+        ("WebFetch", Action::Read),
+        ("NotebookRead", Action::Read),
+        ("WebSearch", Action::Search),
+        ("MultiEdit", Action::Edit),
+        ("NotebookEdit", Action::Edit),
+        ("ToolSearch", Action::LoadTools),
+    ],
+    controls: controls::CONTROLS,
     ..Producer::PLAIN
 };
 
@@ -74,6 +96,9 @@ struct Log {
     stream_ms: Option<i64>,
     /// The positions of the threads whose printed stream has begun.
     opened: Vec<usize>,
+    titles: Titles,
+    /// The fingerprints of the lines of replies that have been measured.
+    measured: HashSet<u64>,
     requests: Requests,
     sent_models: HashMap<CompactString, Option<CompactString>>,
 }
@@ -100,6 +125,9 @@ impl LineLog for Log {
                 "\"attachment\"",
                 "\"compact_boundary\"",
                 "\"api-request-shape\"",
+                "-title\"",
+                "\"summary\"",
+                "\"fork-context-ref\"",
             ]),
         ];
         &MARKS
@@ -120,9 +148,13 @@ impl LineLog for Log {
 
     fn take(
         &mut self,
-        ClaudeLine { session, agent, cwd, branch, at_ms: own_ms, is_printed, entry }: ClaudeLine,
+        ClaudeLine { session, agent, cwd, branch, at_ms: own_ms, uuid, is_printed, entry }: ClaudeLine,
     ) {
         self.began_ms = self.began_ms.or(own_ms);
+        self.titles.lines.extend(uuid);
+        if let Entry::Title(title) = entry {
+            return self.titles.add(title);
+        }
         if is_printed {
             self.stream_ms = own_ms.or(self.stream_ms);
         }
@@ -139,7 +171,11 @@ impl LineLog for Log {
         let position = self.current_position();
         let log = &mut self.threads[position];
         let branch = branch.as_deref();
-        log.project = log.project.take().or_else(|| cwd.map(|cwd| cwd.as_str().into()));
+        if let (None, Some(cwd)) = (&log.project, cwd) {
+            let repository = WORKTREES.iter().find_map(|folder| cwd.split_once(folder));
+            log.project = Some(repository.map_or(&*cwd, |(project, _)| project).into());
+            log.worktree = repository.map(|_| cwd.as_str().into());
+        }
         match entry {
             Entry::Reply(reply) => {
                 if log.statements.last().is_some_and(|last| last.reach == Reach::All)
@@ -154,7 +190,7 @@ impl LineLog for Log {
                         stated.reach = own_ms.map_or(Reach::Unknown, Reach::Before)
                     });
                 }
-                add_reply(log, &mut self.requests, *reply, at_ms, branch)
+                add_reply(log, &mut self.requests, &mut self.measured, *reply, at_ms, branch)
             }
             Entry::Statement(mut statement) => {
                 let latest_call_ms = log.thread.calls.last().and_then(|call| call.at_ms);
@@ -190,18 +226,22 @@ impl LineLog for Log {
             }
             Entry::Request(request) => self.requests.add(*request, at_ms),
             Entry::PromptShape(hash, shape) => drop(self.requests.shapes.insert(hash, shape)),
-            Entry::Input(results, subagent, bytes) => {
+            Entry::Input(input) => {
+                let Input { results, subagent, incoming } = *input;
                 for (id, result) in results {
                     log.record_tool_result(id, result, at_ms);
                     if let Some((tool, subagent)) = log.tool(id).zip(subagent.clone()) {
                         tool.spawned = Some(subagent);
                     }
                 }
-                log.add_message(bytes, if bytes > 0 { at_ms } else { None });
+                if !incoming.is_empty() {
+                    log.add_incoming(incoming, at_ms);
+                }
             }
+            Entry::Forked => log.inherit_history(),
             Entry::Opening => self.opened.push(position),
             Entry::Compaction => log.compact(),
-            Entry::Other => {}
+            Entry::Title(_) | Entry::Other => {}
         }
     }
 
@@ -211,7 +251,9 @@ impl LineLog for Log {
     }
 
     fn finish(mut self, source: &Source) -> Vec<ThreadLog> {
-        let kind = (self.detail == Detail::Full).then(|| subagent_kind(source)).flatten();
+        let Subagent { kind, description } =
+            if self.detail == Detail::Full { Subagent::of(source) } else { Subagent::default() };
+        let title = self.titles.best();
         // A run that was killed before its first reply prints no result, whatever it was billed.
         for &position in &self.opened {
             let statements = &mut self.threads[position].statements;
@@ -221,6 +263,8 @@ impl LineLog for Log {
         }
         for log in &mut self.threads {
             log.began_ms = self.began_ms;
+            log.thread.title =
+                if log.parent.is_some() { description.clone() } else { title.clone() };
             if self.stream_ms.is_some() {
                 log.thread
                     .calls
@@ -268,6 +312,7 @@ fn call(log: &mut ThreadLog, bill: Bill, at_ms: Option<i64>, branch: Option<&str
 fn add_reply(
     log: &mut ThreadLog,
     requests: &mut Requests,
+    measured: &mut HashSet<u64>,
     reply: Reply,
     at_ms: Option<i64>,
     branch: Option<&str>,
@@ -277,11 +322,18 @@ fn add_reply(
     if log.position(&reply.bill.id, &reply.bill.usage.tokens).is_none()
         && let Some((request, context)) = reply.request.zip(log.pending.as_mut())
     {
-        log.prompted_ms = requests.describe(request, context).or(log.prompted_ms);
+        log.prompted_ms =
+            requests.describe(request, context, log.thread.calls.is_empty()).or(log.prompted_ms);
     }
     let main =
         Call { is_copy, claimed_usd: reply.claimed_usd, ..call(log, reply.bill, at_ms, branch) };
     let position = log.add(main);
+    // Old versions write a line again when they resume.
+    if measured.insert(reply.fingerprint ^ hash(&log.thread.calls[position].id)) {
+        let own = &mut log.thread.calls[position].reply_bytes;
+        *own = own.saturating_add(reply.bytes);
+        log.add_to_reply(position, reply.said);
+    }
     for bill in reply.inner {
         let inner = call(log, bill, at_ms, branch);
         log.add(Call { is_copy, ..inner });
@@ -292,9 +344,26 @@ fn add_reply(
     reply.tools.into_iter().for_each(|(id, tool)| log.record_tool_use(position, id, tool, at_ms));
 }
 
-/// `agent-<id>.meta.json` lies beside a subagent's log.
-fn subagent_kind(source: &Source) -> Option<Name> {
-    let stem = Some(source.stem()).filter(|stem| stem.starts_with("agent-"))?;
-    let meta = Source::file(source.path.with_file_name(stem + ".meta.json")).read().ok()?;
-    serde_json::from_slice::<serde_json::Value>(&meta).ok()?["agentType"].as_str().map(Name::from)
+#[derive(Default)]
+struct Subagent {
+    kind: Option<Name>,
+    description: Option<Name>,
+}
+
+impl Subagent {
+    /// `agent-<id>.meta.json` lies beside a subagent's log.
+    fn of(source: &Source) -> Self {
+        loose_struct! { struct Meta { kind = "agentType", description } }
+        let stem = source.stem();
+        if !stem.starts_with("agent-") {
+            return Self::default();
+        }
+        let file = Source::file(source.path.with_file_name(stem + ".meta.json"));
+        let json = String::from_utf8(file.read().unwrap_or_default()).unwrap_or_default();
+        let meta = Meta::of(Loose(&json));
+        Self {
+            kind: meta.kind.owned(),
+            description: meta.description.text().and_then(|text| opening(&text)),
+        }
+    }
 }

@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use turnscope_core::run::{Context, Name};
+use turnscope_core::run::{Context, Definition, Region};
 
+use crate::incoming::Incoming;
 use crate::read::loose::Loose;
-use crate::tools::hash;
+use crate::tools::{self, hash};
 
 /// One attempt. Its messages are the first `keep` of request `base`, and then `tail`. Every id is
 /// held as a hash.
@@ -25,7 +26,8 @@ pub struct Request {
 pub struct PromptShape {
     system: u64,
     tools: u64,
-    names: Arc<[Name]>,
+    system_bytes: u64,
+    definitions: Arc<[Definition]>,
 }
 
 #[derive(Default)]
@@ -43,34 +45,48 @@ struct Prompt {
     shape: Option<PromptShape>,
     messages: Vec<u64>,
     /// The first change since a request from this source was last answered.
-    change: Option<Name>,
+    change: Option<Region>,
 }
 
+loose_struct! {
+    struct RequestLine { id, source = "querySource", shape = "shapeHash", base, keep, tail }
+}
+loose_struct! { struct ShapeLine { hash = "shapeHash", shape } }
+loose_struct! { struct Shape { system, tools } }
+loose_struct! { struct Tool { name, defer_loading } }
+
 impl Request {
-    pub fn new([id, source, shape, base, keep]: [Loose; 5], tail: Option<Loose>) -> Self {
-        let tail: Vec<Loose> = tail.and_then(Loose::parse).unwrap_or_default();
-        let [id, source, shape, base] = [id, source, shape, base].map(|field| hash(field.0));
+    pub fn of(json: Loose, with_messages: bool) -> Self {
+        let line = RequestLine::of(json);
+        let tail: Vec<Loose> = if with_messages { line.tail.list() } else { Vec::new() };
         Self {
-            id,
-            source,
-            shape,
-            base,
-            keep: keep.count().unwrap_or(0) as usize,
+            id: hash(line.id.0),
+            source: hash(line.source.0),
+            shape: hash(line.shape.0),
+            base: hash(line.base.0),
+            keep: line.keep.count().unwrap_or(0) as usize,
             tail: tail.iter().map(|message| hash(message.0)).collect(),
         }
     }
 }
 
 impl PromptShape {
-    pub fn new(json: Loose) -> Self {
-        loose_struct! { struct Part { system, tools, name } }
-        let shape = Part::of(json);
-        let tools: Vec<Part> = shape.tools.list();
-        Self {
+    /// It comes with the hash by which requests name it.
+    pub fn of(json: Loose) -> (u64, Self) {
+        let line = ShapeLine::of(json);
+        let shape = Shape::of(line.shape);
+        let definitions = shape.tools.list::<Loose>().into_iter().filter_map(|json| {
+            let tool = Tool::of(json);
+            let name = tool.name.text().filter(|_| !tool.defer_loading.is_true())?;
+            Some(tools::definition(&name, json.0.len()))
+        });
+        let own = Self {
             system: hash(shape.system.0),
             tools: hash(shape.tools.0),
-            names: tools.iter().filter_map(|tool| tool.name.owned()).collect(),
-        }
+            system_bytes: tools::size(shape.system),
+            definitions: definitions.collect(),
+        };
+        (hash(line.hash.0), own)
     }
 }
 
@@ -87,14 +103,14 @@ impl Requests {
             &[]
         };
         let change = match prompt.shape.as_ref().zip(shape.as_ref()) {
-            Some((before, now)) if before.tools != now.tools => Some("tool definitions".into()),
-            Some((before, now)) if before.system != now.system => Some("system prompt".into()),
+            Some((before, now)) if before.tools != now.tools => Some(Region::Tools),
+            Some((before, now)) if before.system != now.system => Some(Region::System(None)),
             _ => {
                 let changed =
                     replaced.iter().zip(&request.tail).position(|(before, now)| before != now);
                 let changed =
                     changed.or((request.tail.len() < replaced.len()).then_some(request.tail.len()));
-                changed.map(|offset| format!("message {}", request.keep + offset + 1).into())
+                changed.map(|offset| Region::Message((request.keep + offset + 1) as u32))
             }
         };
         prompt.messages.truncate(if is_continuous { request.keep } else { 0 });
@@ -113,11 +129,16 @@ impl Requests {
 
     /// Adds what a request shows to the context of the call that answered it, and returns when it
     /// was made.
-    pub fn describe(&mut self, request: u64, context: &mut Context) -> Option<i64> {
+    pub fn describe(&mut self, request: u64, context: &mut Context, is_first: bool) -> Option<i64> {
         let &(at_ms, source) = self.made.get(&request)?;
         let prompt = self.latest.get_mut(&source)?;
         context.changed_region = prompt.change.take();
-        context.defined_tools = prompt.shape.as_ref().map(|shape| shape.names.clone());
+        if let Some(shape) = &prompt.shape {
+            context.defined_tools = Some(shape.definitions.clone());
+            if is_first {
+                Incoming::start(shape.system_bytes, &shape.definitions).enter(context);
+            }
+        }
         at_ms
     }
 }

@@ -1,24 +1,31 @@
 //! Codex. A call is a `token_usage_record`, or in older versions a `token_count` whose running
 //! totals moved.
 
+mod controls;
 mod counter;
 mod events;
 mod exec;
+mod items;
 mod record;
+mod script;
+mod session;
 
 use compact_str::{CompactString, format_compact};
 use turnscope_core::run::{
-    Action, Call, Extent, IdSource, Name, Purpose, Setting, Span, Tokens, ToolUse,
+    Action, Call, Extent, IdSource, Name, Purpose, ReplyBytes, Setting, Span, Tokens, ToolUse,
 };
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::line_log::{Marks, read_all};
 use super::thread_log::Labels;
 use super::{LineLog, ThreadLog, observations, places};
+use crate::incoming::Incoming;
 use crate::{Detail, Export, Producer, Source};
 use counter::Counter;
 pub use exec::PRODUCER as EXEC_PRODUCER;
-use record::{CodexLine, Count, Entry, LEAVES_OUT, NAME, PROVIDER, Response, Session};
+use items::Effect;
+use record::{CodexLine, Count, Entry, LEAVES_OUT, NAME, PROVIDER, Response};
+use session::Session;
 use turnscope_core::run::{Total, total_of};
 
 pub const PRODUCER: Producer = Producer {
@@ -32,7 +39,14 @@ pub const PRODUCER: Producer = Producer {
         })
     },
     read: |sources, job| {
-        observations(read_all::<Log>(sources, job), PRODUCER.name, LEAVES_OUT, job)
+        let mut logs = read_all::<Log>(sources, job);
+        if job.options.detail == Detail::Full {
+            let names = session::indexed_names(sources);
+            for ThreadLog { thread, .. } in &mut logs {
+                thread.title = names.get(&thread.id).cloned().or(thread.title.take());
+            }
+        }
+        observations(logs, PRODUCER.name, LEAVES_OUT, job)
     },
     places: places::codex,
     place_variable: Some("CODEX_HOME"),
@@ -59,6 +73,7 @@ pub const PRODUCER: Producer = Producer {
         "Codex Desktop",
     ],
     events: Some(events::EVENTS),
+    controls: controls::CONTROLS,
     ..Producer::PLAIN
 };
 
@@ -89,6 +104,8 @@ struct Log {
     /// From the prompt to the latest part of the reply that no call has claimed yet.
     reply: Option<Span>,
     latest_tool: u64,
+    /// How many things that tool is known to have done.
+    effects: usize,
 }
 
 impl LineLog for Log {
@@ -107,7 +124,12 @@ impl LineLog for Log {
                 "\"thread_settings_applied\"",
                 "\"web_search_call\"",
             ]),
-            Marks::new(&["\"response_item\"", "\"item_completed\"", "\"token_count\""]),
+            Marks::new(&[
+                "\"response_item\"",
+                "\"item_completed\"",
+                "\"token_count\"",
+                "\"thread_name_updated\"",
+            ]),
         ];
         &MARKS
     }
@@ -142,7 +164,10 @@ impl LineLog for Log {
                     .or(session.id.clone())
                     .unwrap_or_else(|| self.lineage.clone());
                 // Only the first describes this file. Any other is a parent's, copied.
-                self.session.get_or_insert(session);
+                if self.session.is_none() {
+                    log.add_incoming(Incoming::start(session.system_bytes, &[]), None);
+                    self.session = Some(session);
+                }
                 self.counter.forget();
             }
             Entry::Turn { id, model, service_tier } => {
@@ -166,21 +191,17 @@ impl LineLog for Log {
             _ if is_inherited => {}
             Entry::WebSearch => self.web_searches += 1,
             Entry::Compacted => self.compacted(),
-            Entry::Message(bytes) => log.add_message(bytes, at_ms),
-            Entry::Reply(tool) => {
-                self.reply = Span::new(
-                    self.reply.map(|reply| reply.start_ms).or(log.prompted_ms.take()).or(at_ms),
-                    at_ms,
-                );
-                if let Some((id, tool)) = tool.map(|boxed| *boxed) {
-                    log.record_tool_use(log.thread.calls.len(), id, tool, at_ms);
-                    self.latest_tool = id;
-                }
+            Entry::Title(title) => log.thread.title = Some(title),
+            Entry::Message(incoming) => log.add_incoming(*incoming, at_ms),
+            Entry::Said(bytes) => self.continue_reply(bytes, at_ms),
+            Entry::Chose(id, tool) => {
+                log.record_tool_use(log.thread.calls.len(), id, *tool, at_ms);
+                self.continue_reply(ReplyBytes::default(), at_ms);
+                self.latest_tool = id;
+                self.effects = 0;
             }
             Entry::Output(id, result) => log.record_tool_result(id, result, at_ms),
-            Entry::Effect(effect) => {
-                log.tool(self.latest_tool).into_iter().for_each(|tool| add_effect(tool, &effect))
-            }
+            Entry::Effect(effect) => self.add_effect(effect),
             Entry::Other => {}
         }
     }
@@ -197,30 +218,40 @@ impl LineLog for Log {
                 session.role.or(session.parent.as_ref().map(|_| "subagent".into()));
             self.log.parent = session.parent;
             self.log.project = session.cwd;
+            self.log.repository = session.repository;
+            self.log.thread.title = self.log.thread.title.or(session.task);
+            if session.forked_from.is_some() {
+                self.log.inherit_history();
+            }
+            self.log.forked_from = session.forked_from;
         }
         vec![self.log]
     }
 }
 
-/// Adds what a tool call really did. A script that ran several commands is named by the first, and
-/// is no plain lookup.
-fn add_effect(tool: &mut ToolUse, effect: &ToolUse) {
-    tool.spawned = tool.spawned.take().or(effect.spawned.clone());
-    match (&*tool.name, &tool.target) {
-        ("exec", None) => {
-            *tool = ToolUse {
-                name: tool.name.clone(),
-                span: tool.span,
-                spawned: tool.spawned.take(),
-                ..effect.clone()
+impl Log {
+    fn continue_reply(&mut self, bytes: ReplyBytes, at_ms: Option<i64>) {
+        let log = &mut self.log;
+        let start_ms = self.reply.map(|reply| reply.start_ms).or(log.prompted_ms.take());
+        self.reply = Span::new(start_ms.or(at_ms), at_ms);
+        log.add_to_reply(log.thread.calls.len(), bytes);
+    }
+
+    /// A script that ran several commands is named by the first, and is no plain lookup.
+    fn add_effect(&mut self, effect: Effect) {
+        let Some(tool) = self.log.tool(self.latest_tool) else { return };
+        match effect {
+            Effect::Spawned(thread) => drop(tool.spawned.get_or_insert(thread)),
+            Effect::Ran(_) if &*tool.name != "exec" => {}
+            Effect::Ran(_) if self.effects > 0 => tool.action = Action::Other,
+            Effect::Ran(ran) => {
+                let ToolUse { name, span, argument_bytes, spawned, .. } = tool.clone();
+                *tool = ToolUse { name, span, argument_bytes, spawned, ..*ran };
+                self.effects += 1;
             }
         }
-        ("exec", Some(_)) => tool.action = Action::Other,
-        _ => {}
     }
-}
 
-impl Log {
     /// Older versions give a call no id, and a fork writes it again under a new time. What stays is
     /// its place: the turn, and where the session's running count then stood.
     fn derived_id(&self, facts: &impl serde::Serialize) -> CompactString {

@@ -4,12 +4,16 @@
 mod events;
 
 use compact_str::CompactString;
-use turnscope_core::run::{Call, IdSource, McpName, Name, Span, Tokens, ToolUse};
+use turnscope_core::advice::Controls;
+use turnscope_core::run::{
+    Call, IdSource, McpName, Name, Part as ContextPart, ReplyBytes, Span, Tokens, ToolUse,
+};
 
 use super::line_log::{Marks, read_all};
 use super::thread_log::Labels;
 use super::{LineLog, ThreadLog, observations, places};
 
+use crate::incoming::{Incoming, opening, opening_tag};
 use crate::read::number::Number;
 use crate::read::tolerant::List;
 use crate::tools::{self, Measured, hash};
@@ -53,7 +57,27 @@ pub const PRODUCER: Producer = Producer {
         let (server, tool) = name.strip_prefix("mcp_")?.trim_start_matches('_').split_once('_')?;
         Some(McpName { server: server.into(), tool: tool.trim_start_matches('_').into() })
     },
+    controls: CONTROLS,
     ..Producer::PLAIN
+};
+
+/// As version 0.72 and its manual name them.
+const CONTROLS: Controls = Controls {
+    settings_file: Some("~/.gemini/settings.json"),
+    instructions_file: "GEMINI.md",
+    // It takes a fraction of the window, which is a million tokens.
+    compact_at: Some(|tokens| {
+        format!(r#""model": {{"compressionThreshold": {}}}"#, tokens as f64 / 1e6)
+    }),
+    compact: Some("/compress"),
+    start_afresh: Some("/clear"),
+    disable_server: Some("/mcp disable {}"),
+    hide_skills: Some("/skills disable"),
+    limit_command_output: Some(r#""tools": {"truncateToolOutputThreshold": 8000}"#),
+    limit_mcp_output: Some(r#""tools": {"truncateToolOutputThreshold": 8000}"#),
+    subagents_model: Some(r#"agents.overrides.NAME.modelConfig.model = "{}""#),
+    cheaper_models: &["gemini-3-flash-preview", "gemini-3.1-flash-lite"],
+    ..Controls::OWN_CODE
 };
 
 loose_struct! {
@@ -61,7 +85,7 @@ loose_struct! {
     struct Line {
         session_id = "sessionId", start_time = "startTime", session_kind = "kind", kind = "type",
         id, timestamp,
-        model, content, tool_calls = "toolCalls";
+        model, content, summary, tool_calls = "toolCalls";
         tokens: Option<Counts<'a>>, messages: List<Line<'a>>, set = "$set": Option<Box<Line<'a>>>
     }
 }
@@ -81,6 +105,7 @@ loose_struct! { struct FunctionResponse { id, response } }
 
 pub struct GeminiLine {
     header: Option<Header>,
+    title: Option<Name>,
     messages: Vec<Message>,
 }
 
@@ -96,10 +121,11 @@ enum Message {
         model: Option<CompactString>,
         at_ms: Option<i64>,
         tokens: Tokens,
+        text_bytes: u32,
         tools: Vec<(u64, ToolUse)>,
     },
     User {
-        bytes: u64,
+        incoming: Incoming,
         at_ms: Option<i64>,
         is_summary: bool,
     },
@@ -117,11 +143,16 @@ impl Line<'_> {
                     .unwrap_or_else(|| vec![Part { text: self.content, ..Part::default() }]);
                 let is_summary =
                     parts.iter().any(|part| part.text.0.starts_with("\"<state_snapshot>"));
-                Message::User {
-                    bytes: parts.iter().map(|part| tools::size(part.text)).sum(),
-                    at_ms,
-                    is_summary,
+                let mut incoming = Incoming::default();
+                for text in parts.iter().filter_map(|part| part.text.text()) {
+                    match opening_tag(&text) {
+                        tag @ Some("session_context") => {
+                            incoming.add(ContextPart::Reminder, tag, text.len() as u64)
+                        }
+                        _ => incoming.add_typed(&text, text.len() as u64),
+                    }
                 }
+                Message::User { incoming, at_ms, is_summary }
             });
         }
         let counts = self.tokens.as_ref()?;
@@ -140,6 +171,7 @@ impl Line<'_> {
         Some(Message::Reply {
             id: self.id.owned(),
             model: self.model.owned(),
+            text_bytes: tools::written_bytes(self.content),
             at_ms,
             // No reply has no input, so counts that are all zero only stand in for those that never
             // came.
@@ -202,8 +234,10 @@ impl LineLog for Log {
             .flat_map(|set| set.messages.iter())
             .filter(|message| message.tokens.is_some());
         let messages = line.messages.iter().chain(rewritten).chain([&line]);
+        let summary = line.summary.or(line.set.as_ref().map(|set| set.summary).unwrap_or_default());
         Ok(GeminiLine {
             header,
+            title: summary.text().and_then(|text| opening(&text)),
             messages: messages.filter_map(|message| message.message(detail)).collect(),
         })
     }
@@ -217,11 +251,15 @@ impl LineLog for Log {
             log.began_ms = header.began_ms;
             self.is_subagent = Some(header.is_subagent);
         }
+        // A subagent's summary is its answer.
+        if self.is_subagent != Some(true) {
+            log.thread.title = record.title.or(log.thread.title.take());
+        }
         for message in record.messages {
             match message {
                 Message::User { is_summary: true, .. } => log.compact(),
-                Message::User { bytes, at_ms, .. } => log.add_message(bytes, at_ms),
-                Message::Reply { id, model, at_ms, tokens, tools } => {
+                Message::User { incoming, at_ms, .. } => log.add_incoming(incoming, at_ms),
+                Message::Reply { id, model, at_ms, tokens, text_bytes, tools } => {
                     let setting = log.setting(Labels::new(events::PROVIDER, model.as_deref()));
                     let id_source =
                         if id.is_some() { IdSource::Producer } else { IdSource::Reader };
@@ -232,6 +270,9 @@ impl LineLog for Log {
                     });
                     let position =
                         log.add(Call { id_source, ..Call::new(id, setting, at_ms, tokens) });
+                    if let Some(context) = log.context(position) {
+                        context.reply = Some(ReplyBytes { text: text_bytes, reasoning: 0 });
+                    }
                     // The message is written again as its tools are scheduled and as they finish.
                     for (id, tool) in tools {
                         match log.tool(id) {

@@ -121,6 +121,7 @@ fn session(row: &Row) -> Session {
     Session {
         parent: row.get("parent_id").ok(),
         directory: row.get("directory").ok(),
+        title: super::record::title(&text(row, "title")),
         created_ms: row.get("time_created").ok(),
         version: text(row, "version").parse().ok(),
         stated: tokens.input.map(|_| Total { claimed_usd: row.get("cost").ok(), ..stated }),

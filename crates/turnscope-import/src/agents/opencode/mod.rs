@@ -5,11 +5,15 @@ mod record;
 mod store;
 
 use itertools::Itertools;
+use turnscope_core::advice::Controls;
 use turnscope_core::reconcile::Observation;
-use turnscope_core::run::{Call, IdSource, Name, Purpose, Refusal, Span, Total};
+use turnscope_core::run::{
+    Action, Call, IdSource, Name, Purpose, Refusal, ReplyBytes, Span, Total,
+};
 
 use super::thread_log::Labels;
 use super::{ThreadLog, observations, places};
+use crate::incoming::Incoming;
 use crate::read::database::SQLITE;
 use crate::read::glimpse::Glimpse;
 use crate::{Clue, Detail, Fault, Job, Producer, Source};
@@ -33,7 +37,32 @@ pub const PRODUCER: Producer = Producer {
     place_variable: Some("OPENCODE_DB"),
     programs: &["opencode", "opencode-ai", "opencode2"],
     services: &["opencode"],
+    tool_actions: &[
+        ("webfetch", Action::Read),
+        ("websearch", Action::Search),
+        ("multiedit", Action::Edit),
+    ],
+    controls: CONTROLS,
     ..Producer::PLAIN
+};
+
+/// As version 1.19 names them.
+const CONTROLS: Controls = Controls {
+    settings_file: Some("opencode.json"),
+    instructions_file: "AGENTS.md",
+    // It compacts 20,000 tokens below the limit.
+    compact_at: Some(|tokens| {
+        format!("provider.PROVIDER.models.MODEL.limit.input = {}", tokens + 20_000)
+    }),
+    compact: Some("/compact"),
+    start_afresh: Some("/new"),
+    disable_server: Some(r#""mcp": {"{}": {"enabled": false}}"#),
+    deny_reading: Some(r#""permission": {"read": {"*": "allow", "{}": "deny"}}"#),
+    limit_command_output: Some(r#""tool_output": {"max_bytes": 8000}"#),
+    limit_mcp_output: Some(r#""tool_output": {"max_bytes": 8000}"#),
+    subagents_model: Some(r#"agent.NAME.model = "PROVIDER/{}""#),
+    cheaper_models: &["claude-sonnet-5", "claude-haiku-4-5", "gpt-5.6-terra", "gpt-5.6-luna"],
+    ..Controls::OWN_CODE
 };
 
 fn is_export(head: &[u8]) -> bool {
@@ -90,6 +119,7 @@ fn open_thread(
         session.parent.as_ref().map(|_| kind.unwrap_or_else(|| "subagent".into()));
     log.parent = session.parent.clone();
     log.project = session.directory.clone();
+    log.thread.title = session.title.clone();
     log.began_ms = session.created_ms;
     log
 }
@@ -117,9 +147,19 @@ fn unlogged(id: &str, session: &Session, messages: &[(Name, Message)]) -> Option
 
 fn add_turn(log: &mut ThreadLog, session: &Session, id: &str, message: Message, parts: Vec<Part>) {
     let created_ms = message.created_ms;
+    let texts = || {
+        parts.iter().filter_map(|part| match part {
+            Part::Text { bytes, opening } => Some((*bytes, opening)),
+            Part::Tool(_) => None,
+        })
+    };
+    let text_bytes: u64 = texts().map(|(bytes, _)| bytes).sum();
     if !message.is_reply {
-        let bytes = parts.iter().map(|part| if let Part::Text(bytes) = part { *bytes } else { 0 });
-        return log.add_message(bytes.sum(), created_ms);
+        let incoming = match texts().find_map(|(_, opening)| opening.as_ref()) {
+            Some(opening) => Incoming::typed(opening, text_bytes),
+            None => Incoming::message(text_bytes),
+        };
+        return log.add_incoming(incoming, created_ms);
     }
     let setting = log.setting(Labels::new(
         message.provider.as_deref().unwrap_or("unknown"),
@@ -151,6 +191,7 @@ fn add_turn(log: &mut ThreadLog, session: &Session, id: &str, message: Message, 
     let position = log.add(call);
     if let Some(context) = log.context(position) {
         context.tools = tools;
+        context.reply = Some(ReplyBytes { text: text_bytes as u32, reasoning: 0 });
     }
     if message.is_summary {
         log.compact();

@@ -3,6 +3,7 @@
 use turnscope_core::run::{Name, Span, Tokens, ToolUse, Total};
 
 use super::store::{Counts, Message, Part, Session, Store};
+use crate::incoming::opening;
 use crate::provider;
 use crate::read::loose::Loose;
 use crate::read::tolerant::List;
@@ -16,7 +17,7 @@ loose_struct! {
 
 loose_struct! {
     struct SessionRecord {
-        parent = "parentID", directory, version, cost;
+        parent = "parentID", directory, version, cost, name = "title";
         time: Times<'a>, tokens: Option<TokenRecord<'a>>
     }
 }
@@ -48,6 +49,16 @@ loose_struct! { pub struct Times { created, completed, start, end } }
 loose_struct! { pub struct TokenRecord { input, output, reasoning, total; cache: Cache<'a> } }
 loose_struct! { pub struct Cache { read, write } }
 loose_struct! { struct Failure { status = "statusCode" | "status", data } }
+
+fn text_part(text: Loose) -> Part {
+    let text = text.text().unwrap_or_default();
+    Part::Text { bytes: text.len() as u64, opening: opening(&text) }
+}
+
+/// Until a model has named it, a session's title is only its time.
+pub fn title(written: &str) -> Option<Name> {
+    if written.starts_with("New session - ") { None } else { opening(written) }
+}
 
 pub fn read_file(json: &str) -> serde_json::Result<Store> {
     let mut store = Store::default();
@@ -83,12 +94,13 @@ fn add(store: &mut Store, json: Loose) {
             MessageRecord::of(json).add_version_1(store, id, session)
         }
         (Some(id), None, None) => {
-            let SessionRecord { parent, directory, version, cost, time, tokens, .. } =
+            let SessionRecord { parent, directory, version, cost, name, time, tokens, .. } =
                 SessionRecord::of(json);
             let stated = tokens.map(|tokens| Total::of_tokens(tokens.counts("").as_disjoint()));
             let session = Session {
                 parent: parent.owned(),
                 directory: directory.owned(),
+                title: name.text().and_then(|name| title(&name)),
                 created_ms: time.created.time_ms(),
                 version: version.word().parse().ok(),
                 stated: stated.map(|stated| Total { claimed_usd: cost.number(), ..stated }),
@@ -117,7 +129,7 @@ impl MessageRecord<'_> {
         // An upgrade copies the old messages under their ids, and their parts have been read
         // already.
         if !store.messages.contains_key(&id) {
-            store.parts.insert((id.clone(), "text".into()), Part::Text(tools::size(self.text)));
+            store.parts.insert((id.clone(), "text".into()), text_part(self.text));
             for (position, part) in self.content.iter().enumerate() {
                 part.add(store, id.clone(), format!("{position:06}").into());
             }
@@ -177,7 +189,7 @@ impl TokenRecord<'_> {
 impl PartRecord<'_> {
     pub fn add(&self, store: &mut Store, message: Name, id: Name) {
         let part = match self.kind.word() {
-            "text" => Part::Text(tools::size(self.text)),
+            "text" => text_part(self.text),
             "tool" => Part::Tool(self.tool()),
             _ => return,
         };

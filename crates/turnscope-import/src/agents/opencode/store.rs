@@ -29,6 +29,7 @@ pub struct Store {
 pub struct Session {
     pub parent: Option<Name>,
     pub directory: Option<Name>,
+    pub title: Option<Name>,
     pub created_ms: Option<i64>,
     /// Of the OpenCode that began it.
     pub version: Option<Version>,
@@ -63,7 +64,7 @@ pub struct Counts {
 }
 
 pub enum Part {
-    Text(u64),
+    Text { bytes: u64, opening: Option<Name> },
     Tool(ToolUse),
 }
 

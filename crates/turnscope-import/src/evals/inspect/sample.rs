@@ -28,7 +28,7 @@ loose_struct! {
 loose_struct! {
     pub struct Event {
         event, id, timestamp, completed, model, role, cache, error, pending, output, function,
-        arguments, result
+        arguments, result, kind = "type", action, span_id, parent_id
     }
 }
 
@@ -85,9 +85,20 @@ pub(super) fn trial(sample: &Sample, plan: &Plan, detail: Detail) -> Trial {
     let id = sample.uuid.owned().unwrap_or_else(|| run_id.clone());
     let mut log = ThreadLog::new(&run_id, detail);
     let mut latest = 0;
+    // A grader need not have that role, but it runs in a scorer's span or, in old logs, its step.
+    let mut scoring_spans = Vec::new();
+    let mut is_in_scoring_step = false;
     for (index, event) in sample.events.iter().enumerate() {
         let span = Span::new(event.timestamp.time_ms(), event.completed.time_ms());
         match event.event.word() {
+            "span_begin"
+                if event.kind.word() == "scorer" || scoring_spans.contains(&event.parent_id.0) =>
+            {
+                scoring_spans.push(event.id.0)
+            }
+            "step" if event.kind.word() == "scorer" => {
+                is_in_scoring_step = event.action.word() == "begin"
+            }
             // A reply from Inspect's own cache was not billed.
             "model" if event.cache.word() != "read" => {
                 let Total { tokens, claimed_usd, .. } =
@@ -106,8 +117,12 @@ pub(super) fn trial(sample: &Sample, plan: &Plan, detail: Detail) -> Trial {
                 }
                 // An attempt that was retried, or cut off, stays pending.
                 let failed = event.error.is_present() || event.pending.is_true();
-                let purpose =
-                    if event.role.word() == "grader" { Purpose::Evaluation } else { Purpose::Task };
+                let is_scoring = is_in_scoring_step || scoring_spans.contains(&event.span_id.0);
+                let purpose = if is_scoring || event.role.word() == "grader" {
+                    Purpose::Evaluation
+                } else {
+                    Purpose::Task
+                };
                 latest = log.add(Call { purpose, failed, span, claimed_usd, ..call });
             }
             "tool" if detail == Detail::Full => {

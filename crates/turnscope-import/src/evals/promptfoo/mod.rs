@@ -72,10 +72,12 @@ fn read(source: &Source) -> Result<(String, Vec<Evaluation>), Fault> {
     };
     // Arms that were graded otherwise must not compare.
     let with_assertions = |row: &Row| {
-        let mut assertions: serde_json::Value =
-            row.test_case.assertions.parse().unwrap_or_default();
-        assertions.sort_all_objects();
-        Fingerprint::of_json(&(fingerprint(row), assertions))
+        let test = &row.test_case;
+        let terms = [test.assertions, test.threshold, test.options.provider].into_iter();
+        let mut terms: serde_json::Value =
+            terms.map(|json| json.parse::<serde_json::Value>()).collect();
+        terms.sort_all_objects();
+        Fingerprint::of_json(&(fingerprint(row), terms))
     };
     let description = |row: &Row| row.test_case.description.owned::<String>();
     let uses = rows
@@ -131,17 +133,22 @@ fn trial(
     at_ms: Option<i64>,
 ) -> Trial {
     let Spend { calls, refusal, is_whole, claimed_usd } = Spend::of(row, &id, at_ms);
-    let has_error = row.has_error();
+    let status = match row {
+        _ if row.has_error() => Status::Failed,
+        _ if row.grading.has_failed() => Status::EvaluatorError,
+        _ => Status::Completed,
+    };
+    let score = match row.score.number() {
+        // A row that nothing checked succeeds whatever it said.
+        _ if row.grading.reason.word() == "No assertions" => Score::Unknown,
+        Some(number) if row.success.is_true() => Score::PassedWith(number),
+        _ => Score::Number(f64::from(u8::from(row.success.is_true()))),
+    };
     Trial {
         trial: repeat.to_string(),
         fingerprint,
-        status: if has_error { Status::Failed } else { Status::Completed },
-        scores: (!has_error)
-            .then(|| {
-                ("assertions".into(), Score::Number(f64::from(u8::from(row.success.is_true()))))
-            })
-            .into_iter()
-            .collect(),
+        status,
+        scores: Vec::from_iter((status == Status::Completed).then(|| ("assertions".into(), score))),
         duration_ms: if row.is_replayed() { None } else { row.latency_ms.number() },
         claimed_usd: claimed_usd
             .and_then(Decimal::from_f64)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use turnscope_core::run::{Call, Extent, Purpose, Refusal, Setting, Tokens};
 
 use crate::read::loose::Loose;
+use crate::read::tolerant::List;
 use crate::{inclusion, provider};
 
 /// Providers that are the user's own code or address. The rest of such an id is a path, and no
@@ -15,7 +16,7 @@ const OWN_PROVIDERS: [&str; 10] =
 loose_struct! {
     pub struct Row {
         provider, prompt_id = "promptId", vars, repeat_index = "repeatIndex",
-        test_index = "testIdx", success,
+        test_index = "testIdx", success, score,
         failure_reason = "failureReason", error, cost, latency_ms = "latencyMs";
         test_case = "testCase": TestCase<'a>, response: Option<Response<'a>>,
         usage = "tokenUsage": Option<TokenUsage<'a>>,
@@ -23,12 +24,21 @@ loose_struct! {
     }
 }
 
-loose_struct! { pub struct TestCase { description, assertions = "assert"; options: TestOptions<'a> } }
+loose_struct! {
+    pub struct TestCase { description, threshold, assertions = "assert"; options: TestOptions<'a> }
+}
 loose_struct! { pub struct TestOptions { provider } }
 loose_struct! {
     pub struct Response { cached, error; usage = "tokenUsage": Option<TokenUsage<'a>> }
 }
-loose_struct! { pub struct Grading { ; usage = "tokensUsed": TokenUsage<'a> } }
+loose_struct! {
+    pub struct Grading {
+        reason;
+        usage = "tokensUsed": TokenUsage<'a>, metadata: GradingMarks<'a>,
+        parts = "componentResults": List<Grading<'a>>
+    }
+}
+loose_struct! { pub struct GradingMarks { grader_error = "graderError" } }
 
 loose_struct! { pub struct Provider { id, label } }
 
@@ -54,6 +64,13 @@ pub struct Spend {
     pub claimed_usd: Option<f64>,
 }
 
+impl Grading<'_> {
+    /// A model that was to grade gave no answer.
+    pub fn has_failed(&self) -> bool {
+        self.metadata.grader_error.is_true() || self.parts.iter().any(Self::has_failed)
+    }
+}
+
 impl Row<'_> {
     /// Versions without `failureReason` also put a failed assertion under the row's `error`, but
     /// not the response's.
@@ -69,6 +86,17 @@ impl Row<'_> {
     pub fn is_replayed(&self) -> bool {
         self.response.as_ref().is_some_and(|response| response.cached.is_true())
             || self.listed_usage().is_some_and(TokenUsage::is_all_cached)
+    }
+
+    /// Some of its several requests were, so its total has more than was paid for.
+    fn is_partly_replayed(&self) -> bool {
+        self.listed_usage().is_some_and(|listed| {
+            let paid = listed.incurred.as_deref().unwrap_or(listed);
+            let count = |count: Loose| count.sum().unwrap_or(0);
+            let replayed = count(listed.cached).saturating_sub(count(listed.details.cache_read));
+            replayed > 0
+                && count(paid.prompt) + count(paid.completion) + replayed <= count(listed.total)
+        })
     }
 
     /// Before version 0.121 only the response had the usage.
@@ -109,7 +137,9 @@ impl Spend {
         let grader = self::setting(row.test_case.options.provider);
         let graded = graders.and_then(|usage| usage.call(format!("{id}/grader"), grader, at_ms));
         Self {
-            is_whole: !row.is_replayed() && (own.is_some() || refusal.is_some()),
+            is_whole: !row.is_replayed()
+                && !row.is_partly_replayed()
+                && (own.is_some() || refusal.is_some()),
             calls: own
                 .into_iter()
                 .chain(graded.map(|call| Call { purpose: Purpose::Evaluation, ..call }))

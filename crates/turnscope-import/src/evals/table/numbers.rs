@@ -22,12 +22,13 @@ pub fn without_currency(cell: &str) -> (&str, Option<&str>) {
     }
 }
 
-/// Whether a cell's currency can be the one with this code. Many currencies share a sign, but not
-/// with these two.
+/// Whether a cell's currency can be the one with this code. Only `$` is shared by many.
 pub fn can_be(written: &str, code: &str) -> bool {
     match (written, code) {
         ("€", _) | (_, "EUR") => [written, code] == ["€", "EUR"] || written == code,
         ("£", _) | (_, "GBP") => [written, code] == ["£", "GBP"] || written == code,
+        ("¥", _) => matches!(code, "JPY" | "CNY"),
+        ("$", "JPY" | "CNY") => false,
         _ => written == code || !written.bytes().all(|byte| byte.is_ascii_uppercase()),
     }
 }
