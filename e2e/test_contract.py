@@ -71,9 +71,12 @@ def test_the_official_mcp_client_calls_each_tool(service):
                 answer = await call(post(document, route)["operationId"], json.loads(request))
                 assert json.loads(answer) == json.loads(fetch(service, f"/api/v1/{route}", request)[1])
             assert "turns" in await call(post(document, "analyze")["operationId"], {"version": 1, "turns": 3})
-            for name in ("turnscope_report_run", "turnscope_report_usage"):
+            for name in ("turnscope_report_run", "turnscope_report_usage", "turnscope_runs", "turnscope_advise"):
                 answer = await call(name, {})
                 assert "9.12" in answer and len(answer) < 12_000
+            assert "9.12" in await call("turnscope_diff", {"before": "2026-10", "after": "2026-11"})
+            schema = await call("turnscope_schema", {"tool": post(document, "analyze")["operationId"]})
+            assert "turns" in json.loads(schema)["properties"]
             assert not uncalled
 
     asyncio.run(converse())

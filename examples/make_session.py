@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes session.jsonl: a scripted afternoon of work, in the form of a Claude Code log.
 
-No model ran. Every token count and time comes from this script, and each result's text is a short stand-in.
+No model ran. Every token count and time comes from this script, and each text is a stand-in of its size.
 """
 
 from __future__ import annotations
@@ -22,6 +22,11 @@ FILES = ["src/cart.ts", "src/checkout.ts", "src/coupons.ts", "src/tax.ts", "src/
 SYSTEM_TOKENS = 14_200
 dice = random.Random(7)
 lines: list[Json] = []
+
+
+def filler(label: str, tokens: int) -> str:
+    """Text of 3.3 bytes a token, since no text is blamed for more than it could hold."""
+    return f"({label})".ljust(tokens * 33 // 10, ".")
 
 
 @dataclass
@@ -55,9 +60,10 @@ class Thread:
             "output_tokens": output,
             "output_tokens_details": {"thinking_tokens": output // 3},
         }
+        said = [{"type": "text", "text": filler("Reply", output - 50)}]
         stop = "tool_use" if block["type"] == "tool_use" else "end_turn"
         message = {"id": f"msg_{len(lines):04}", "model": self.model, "role": "assistant", "stop_reason": stop}
-        self.write("assistant", 3 + output / 45, message={**message, "content": [block], "usage": usage})
+        self.write("assistant", 3 + output / 45, message={**message, "content": [*said, block], "usage": usage})
         self.cached, self.context = self.context - 4, self.context + output
 
     def use(self, name: str, arguments: Json, tokens: int, subagent: Thread | None = None) -> None:
@@ -70,7 +76,7 @@ class Thread:
             subagent.work(14, editing=False)
             self.now = subagent.now
         is_test = arguments.get("command") == "npm test"
-        text = f"({name}, version {self.edits[path] if path else len(lines)})"
+        text = filler(f"{name}, version {self.edits[path] if path else len(lines)}", tokens)
         result = {"type": "tool_result", "tool_use_id": tool_id, "content": text}
         message = {"role": "user", "content": [{**result, "is_error": is_test and dice.random() < 0.4}]}
         shown = {"toolUseResult": {"agentId": subagent.agent}} if subagent else {}
@@ -97,6 +103,7 @@ def main() -> None:
     thread = Thread("claude-opus-4-6", start, SYSTEM_TOKENS)
     thread.ask("Coupons round the wrong way. Fix it.", 0)
     thread.work(10)
+    lines.append({"type": "ai-title", "sessionId": "example-session", "aiTitle": "Fix coupon rounding and stacking"})
     thread.ask("Which version of the money library do we use?", 1)
     thread.use("Read", {"file_path": f"{PROJECT}/package-lock.json"}, 41_500)
     thread.work(17)

@@ -2,8 +2,10 @@
 
 use std::os::unix::fs::PermissionsExt;
 
+use fastrand::Rng;
 use serde_json::json;
 
+use crate::agent::{Agent, NOVEMBER, USUAL};
 use crate::plans::{PAUSE_ONCE, Plan, RUN, RUN_STATISTICAL, costs, eventually, plan, uses, writes};
 use crate::{Home, assert_has};
 
@@ -40,7 +42,7 @@ fn usage_that_a_timeout_cut_short_is_no_saving() {
         Plan { tasks: 12, timeout_seconds: 1.0, ..plan(&uses(1000), &(uses(10) + "; sleep 30")) }
             .home();
     let verdict = home.exits(1, RUN_STATISTICAL);
-    assert!(verdict.contains("at least 120") && !verdict.contains("-99"), "{verdict}");
+    assert!(verdict.contains("≥120") && !verdict.contains("-99"), "{verdict}");
 }
 
 #[test]
@@ -457,4 +459,44 @@ fn a_run_that_was_refused_leaves_the_terms_of_the_finished_study() {
     home.exits(1, &format!("{RUN} --min-saving-pct 30"));
     home.exits(2, &format!("{RUN} --min-saving-pct 1"));
     home.exits(1, "study compare plan-results --check");
+}
+
+#[test]
+fn a_verdict_says_why_by_tool_and_diff_says_it_by_file() {
+    let copy = |log: &str| format!("cp {log} \"$TURNSCOPE_USAGE_FILE\"");
+    let logs = Home::new();
+    let [baseline, candidate] = [30_000, 500].map(|tokens| {
+        let mut agent = Agent::new(tokens, NOVEMBER, USUAL);
+        let name = agent.read("private.lock", tokens).work(8, &mut Rng::with_seed(1)).save(&logs);
+        copy(&logs.0.path().join(name).to_string_lossy())
+    });
+    let home =
+        Plan { objective: "cost", more: "rates = ['list']", ..plan(&baseline, &candidate) }.home();
+    for command in [RUN, "study compare plan-results"] {
+        let verdict = home.exits(0, command);
+        assert!(
+            verdict.contains("less input in a call") && !verdict.contains("private"),
+            "{verdict}"
+        );
+    }
+    for sides in ["plan-results", "plan-results:baseline plan-results:candidate"] {
+        let diff = home.json(&format!("diff {sides}"));
+        assert_has(&diff, json!({"before": {"runs": 3, "model_calls": 27}}));
+        assert_eq!(diff["items"][0]["path"], json!(["tool_result", "Read", "private.lock"]));
+    }
+}
+
+#[test]
+fn an_arms_own_search_path_outlasts_the_wrapping_of_an_agent() {
+    let home = Home::new();
+    for (folder, tokens) in [("old", 100), ("new", 900)] {
+        home.write(&format!("{folder}/tool"), format!("#!/bin/sh\n{}", uses(tokens)));
+        home.write(&format!("{folder}/codex"), "");
+    }
+    home.shell("chmod +x old/tool new/tool");
+    let path = |folder: &str| format!("{}/{folder}:/usr/bin:/bin", home.0.path().display());
+    let arm = format!("[candidate]\ncommand = 'tool'\nenv = {{ PATH = '{}' }}", path("new"));
+    home.write("plan.toml", Plan { more: &arm, ..plan("tool", "") }.text());
+    let verdict = home.command(RUN).env("PATH", path("old")).output().unwrap();
+    assert_eq!(verdict.status.code(), Some(1));
 }

@@ -171,7 +171,9 @@ fn telemetry_never_takes_away_what_the_usage_file_shows() {
     let stated = export(&[Span { operation: "invoke_agent", input: 9000, ..CHAT }, INSIDE]);
     let record = json!({"attributes": [attribute("gen_ai.usage.input_tokens", 9000)]});
     let logged = json!({"resourceLogs": [{"scopeLogs": [{"logRecords": [record]}]}]});
-    assert!(with_post(2, &metrics, "/v1/logs", &logged.to_string()).contains("has all the calls"));
+    assert!(
+        with_post(2, &metrics, "/v1/logs", &logged.to_string()).contains("the usage is unknown")
+    );
     for telemetry in [other, stated.to_string()] {
         assert!(with_post(2, &metrics, "/v1/traces", &telemetry).contains("has all the calls"));
     }

@@ -1,5 +1,7 @@
 //! The binary, as its users run it. Each test has an empty home of its own.
 
+mod agent;
+mod answers;
 mod cases;
 mod contract;
 mod copies;
@@ -7,6 +9,7 @@ mod damage;
 mod gaps;
 #[cfg(unix)]
 mod gate;
+mod gate_imports;
 #[cfg(unix)]
 mod gate_telemetry;
 mod identity;
@@ -16,7 +19,9 @@ mod places;
 #[cfg(unix)]
 mod plans;
 mod privacy;
+mod profile;
 mod rates;
+mod replays;
 mod report;
 mod service;
 mod snapshots;
@@ -243,7 +248,7 @@ impl Log {
         match file {
             Some(file) => self.line(
                 "user",
-                json!({"content": [{"type": "tool_result", "tool_use_id": id, "content": file}]}),
+                json!({"content": [{"type": "tool_result", "tool_use_id": id, "content": file.repeat(16_000)}]}),
             ),
             None => self,
         }

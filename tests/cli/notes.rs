@@ -12,8 +12,10 @@ fn log_with_damage(calls: u64, damaged: usize) -> String {
     log.text + &"{\"type\":\"assistant\",\"message\":{\"usage\":\n".repeat(damaged)
 }
 
+/// Without the note of its period, which may follow.
 fn headline(printed: &str) -> String {
-    printed.split("\n\n").next().unwrap().replace('\n', " ")
+    let lines = printed.lines().take_while(|line| !line.is_empty() && !line.ends_with("(UTC)."));
+    lines.collect::<Vec<_>>().join(" ")
 }
 
 #[test]

@@ -127,9 +127,7 @@ fn an_uncertain_rate_counts_at_its_cheapest_in_the_ranking_and_the_lower_bound()
         (&first["kind"], &first["cost"], &first["at_least"]),
         (&json!("start"), &json!(0), &json!(0.375))
     );
-    assert!(
-        home.run("usage s.jsonl --rates @/examples/rates.json").starts_with("At least $0.3765 ")
-    );
+    assert!(home.run("usage s.jsonl --rates @/examples/rates.json").starts_with("At least $0.38 "));
 }
 
 #[test]

@@ -84,7 +84,7 @@ fn an_edited_manifest_is_refused() {
 #[test]
 fn every_commands_help_has_an_example() {
     let commands = "report,usage,view,study \
-        plan,sync,rates,normalize,analyze,account,measure,compare,record,serve,mcp,completions,study \
+        plan,runs,advise,diff,sync,rates,normalize,analyze,account,measure,compare,record,serve,mcp,completions,study \
         init,study record,study import,study run,study compare";
     for command in commands.split(',') {
         assert!(Home::new().run(&format!("{command} --help")).contains("Example"), "{command}");

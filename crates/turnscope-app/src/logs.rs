@@ -145,16 +145,17 @@ impl Logs {
     pub fn pick(&self, pick: &Pick, scope: &Scope) -> Result<Picked> {
         let (Selected { mut runs, mut diagnostics, scope }, own_rates) =
             self.select(scope, Detail::Full)?;
-        let has_runs = !runs.is_empty() || scope.filter.picks_runs() || scope.since.is_some();
+        let found = runs.len();
         runs.retain(|run| run.threads.is_empty() || run.calls().any(|call| scope.holds_call(call)));
+        let is_narrowed = runs.len() < found || scope.filter.picks_runs() || scope.since.is_some();
         ensure!(
-            !(has_runs && runs.is_empty()),
+            !(is_narrowed && runs.is_empty()),
             "no run fits the selection; `turnscope runs` lists them"
         );
         let is_joined = *pick == Pick::All && runs.len() > 1;
         let count = if is_joined { 1 } else { runs.len() };
         let run = pick.among(runs, "the input")?;
-        if count > 1 {
+        if !is_joined && (count > 1 || is_narrowed) {
             keep_those_about(&run, &mut diagnostics);
         }
         let own = own_rates.into_iter().find(|own| !is_joined && own.are_of(&run));

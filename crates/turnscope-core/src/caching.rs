@@ -109,9 +109,12 @@ impl Continuation<'_> {
         self.idle_ms() > Some(self.lifetime.length_ms())
     }
 
+    pub fn has_loaded_tools(&self) -> bool {
+        self.previous.into_iter().flat_map(Call::tools).any(|tool| tool.action == Action::LoadTools)
+    }
+
     /// Of a miss, if it is one.
     pub fn cause(&self) -> MissCause {
-        let mut earlier_tools = self.previous.into_iter().flat_map(Call::tools);
         if let Some(reason) = self.provider_reason() {
             reason.clone()
         } else if self.was_compacted {
@@ -122,7 +125,7 @@ impl Continuation<'_> {
             MissCause::Expired
         } else if self.changed_region().is_some() {
             MissCause::PrefixChanged
-        } else if earlier_tools.any(|tool| tool.action == Action::LoadTools) {
+        } else if self.has_loaded_tools() {
             MissCause::ToolsLoaded
         } else {
             MissCause::Unexplained

@@ -15,7 +15,9 @@ pub struct Incoming {
 /// The first words of a text, on one line.
 pub fn opening(text: &str) -> Option<Name> {
     let head = &text[..text.floor_char_boundary(20 * LONGEST_OPENING)];
-    let line = head.split_whitespace().join(" ");
+    // A tag that wraps the text says nothing of it.
+    let unwrapped = opening_tag(head).and_then(|_| Some(head.split_once('>')?.1));
+    let line = unwrapped.unwrap_or(head).split_whitespace().join(" ");
     match line.char_indices().nth(LONGEST_OPENING) {
         Some((end, _)) => Some(format!("{}…", line[..end].trim_end()).into()),
         None => (!line.is_empty()).then(|| line.into()),

@@ -32,9 +32,10 @@ pub fn complete(run: &mut Run) {
                 known.push(Meaning::of(&tool.name, agent));
                 known.len() - 1
             });
-            let Meaning { name, mcp, action } = &known[position];
+            let Meaning { name, mcp, action, is_command } = &known[position];
             tool.name = name.clone();
             tool.mcp = mcp.clone();
+            tool.is_command |= *is_command && tool.target.is_none();
             tool.action = action.unwrap_or(tool.action);
         }
     }
@@ -45,12 +46,14 @@ struct Meaning {
     name: Name,
     mcp: Option<Arc<McpName>>,
     action: Option<Action>,
+    is_command: bool,
 }
 
 impl Meaning {
     fn of(name: &Name, agent: &Producer) -> Self {
         let own = agent.tool_actions.iter().find(|(own, _)| *own == &**name);
         Self {
+            is_command: agent.command_tools.contains(&&**name),
             name: name.clone(),
             mcp: (agent.mcp_name)(name).map(Arc::new),
             action: own.map(|&(_, action)| action),

@@ -40,6 +40,8 @@ pub struct Producer {
     pub(crate) mcp_name: fn(&str) -> Option<McpName>,
     /// What those of its tools do whose names do not say so.
     pub(crate) tool_actions: &'static [(&'static str, Action)],
+    /// Those of its tools that give a command's output without naming the command.
+    pub(crate) command_tools: &'static [&'static str],
     /// What its user can set.
     pub controls: Controls,
 }
@@ -159,6 +161,7 @@ impl Producer {
         export: None,
         mcp_name: tools::usual_mcp_name,
         tool_actions: &[],
+        command_tools: &[],
         controls: Controls::OWN_CODE,
     };
 

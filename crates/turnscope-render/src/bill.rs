@@ -115,12 +115,12 @@ impl<'a> Bill<'a> {
     fn estimate_in_words(&self) -> Option<String> {
         let Estimate { output_tokens, cost } = self.estimate?;
         let cost = cost.as_ref().filter(|cost| !cost.is_zero());
-        let cost = cost.map(|cost| format!("{} and ", money(cost, self.cost.currency.as_ref())));
-        Some(format!(
-            "About {}{} output tokens, with the replies that have no final count sized by their bytes.",
-            cost.unwrap_or_default(),
-            roughly(*output_tokens as f64)
-        ))
+        let output = format!("{} output tokens", roughly(*output_tokens as f64));
+        let about = match cost {
+            Some(cost) => format!("{} and {output}", money(cost, self.cost.currency.as_ref())),
+            None => output,
+        };
+        Some(format!("About {about}, sizing by their bytes the replies with no final count."))
     }
 
     pub fn warning(&self) -> Option<&'static str> {

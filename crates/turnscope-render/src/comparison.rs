@@ -7,7 +7,7 @@ use turnscope_core::{Decimal, counted};
 
 use crate::document::{Column, Document, Tone};
 use crate::figures::{
-    UNKNOWN, at_least, capitalized, change, count, duration, interval, money, spaced,
+    UNKNOWN, at_least, capitalized, change, count, duration, interval, measured_money, spaced,
 };
 use crate::sheet::Cell;
 use crate::{Render, Sheet};
@@ -37,7 +37,9 @@ impl Scale<'_> {
 
     pub fn amount(self, value: &Decimal) -> String {
         match self.0 {
-            Objective::Cost => money(value, self.1.map(|attribution| &attribution.currency)),
+            Objective::Cost => {
+                measured_money(value, self.1.map(|attribution| &attribution.currency))
+            }
             Objective::DurationMs => duration(value.to_f64() as u64),
             _ => count(value.to_f64() as u64),
         }

@@ -35,11 +35,21 @@ pub fn tokens(tokens: Sum) -> String {
         .map_or(UNKNOWN.into(), |figure| figure + " tokens")
 }
 
+/// In cents, or to two digits where that takes more.
 pub fn money(amount: &Decimal, currency: Option<&Currency>) -> String {
+    money_to(2, amount, currency)
+}
+
+/// For a measurement, whose last digits can decide a verdict.
+pub fn measured_money(amount: &Decimal, currency: Option<&Currency>) -> String {
+    money_to(4, amount, currency)
+}
+
+fn money_to(digits: u8, amount: &Decimal, currency: Option<&Currency>) -> String {
     let value = amount.to_f64();
     let places = match value.abs() {
-        0.0 | 0.1.. => 2,
-        tiny => (1.0 - tiny.log10().floor()).min(12.0) as usize,
+        0.0 | 1.0.. => 2,
+        small => (f64::from(digits) - 1.0 - small.log10().floor()).min(12.0) as usize,
     };
     let sign = if value < 0.0 { "-" } else { "" };
     let digits = format!("{:.places$}", value.abs()).separate_with_commas();
@@ -69,7 +79,7 @@ pub fn cost(cost: &Cost) -> String {
 
 pub fn measured_cost(cost: Option<&MeasuredCost>) -> String {
     cost.map_or(UNKNOWN.into(), |cost| {
-        interval(&cost.bounds(), |amount| money(amount, Some(&cost.currency)))
+        interval(&cost.bounds(), |amount| measured_money(amount, Some(&cost.currency)))
     })
 }
 

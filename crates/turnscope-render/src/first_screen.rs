@@ -79,12 +79,13 @@ impl FirstScreen {
             document.facts([("Cause", Some(view.title(&top))), ("Change", Some(top.change))]);
         }
         let since = if is_current { "30d".into() } else { self.first_day.to_string() };
+        let until = if is_current { String::new() } else { format!(" --until {}", self.last_day) };
         let dearest =
             self.runs.runs.first().map(|run| format!("report {}", crate::quoted(&run.short_id)));
         let steps = [
             (Some(format!("advise --since {since}")), "what else to change"),
             (dearest, "where the dearest run's cost went"),
-            (Some(format!("diff --at {}", self.first_day)), "what changed from the days before"),
+            (Some(format!("diff --at {}{until}", self.first_day)), "what changed"),
             (Some("--help".into()), "every command"),
         ];
         document.heading("Next");

@@ -9,7 +9,7 @@ use turnscope_core::usage::Label;
 
 use crate::figures::UNKNOWN;
 
-const LONGEST_NAME: usize = 56;
+const LONGEST_NAME: usize = 44;
 
 /// A group's value for one key.
 pub(crate) fn label_name(label: Option<&Label>) -> String {
@@ -77,12 +77,14 @@ pub(crate) fn folder_name(project: &str) -> &str {
     project.rsplit(['/', '\\']).find(|step| !step.is_empty()).unwrap_or(project)
 }
 
-/// Keeps the start of a title.
+/// Keeps as much of a title as fills so many columns.
 pub(crate) fn clipped(text: &str, most: usize) -> String {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", text[..end].trim_end()),
-        None => text.into(),
-    }
+    let mut width = 0;
+    let beyond = text.char_indices().find(|(_, letter)| {
+        width += textwrap::core::display_width(letter.encode_utf8(&mut [0; 4]));
+        width > most
+    });
+    beyond.map_or_else(|| text.into(), |(end, _)| format!("{}…", text[..end].trim_end()))
 }
 
 /// Keeps both ends, since a path's end says the most.
@@ -90,10 +92,10 @@ pub(crate) fn shorten(name: &str) -> String {
     let letters: Vec<_> = name.chars().collect();
     match letters.len() {
         ..=LONGEST_NAME => name.into(),
-        length => letters[..LONGEST_NAME / 2]
+        length => letters[..LONGEST_NAME / 3]
             .iter()
             .chain(&['…'])
-            .chain(&letters[length + 1 - LONGEST_NAME / 2..])
+            .chain(&letters[length + 1 + LONGEST_NAME / 3 - LONGEST_NAME..])
             .collect(),
     }
 }

@@ -10,7 +10,7 @@ use crate::names::{clipped, folder_name};
 use crate::sheet::Cell;
 use crate::{Render, Sheet};
 
-const LONGEST_TITLE: usize = 56;
+const LONGEST_TITLE: usize = 43;
 const LONGEST_PROJECT: usize = 20;
 
 /// Adds a table of the first `most` runs.

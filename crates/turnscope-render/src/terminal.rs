@@ -137,7 +137,7 @@ impl Tone {
 
 fn table(Table { columns, rows, has_total }: &Table, width: Option<usize>) -> String {
     /// Text wraps down to this width before an optional column is dropped.
-    const NARROWEST_TEXT: usize = 28;
+    const NARROWEST_TEXT: usize = 44;
     let needed = |index: usize| {
         let widest = rows
             .iter()

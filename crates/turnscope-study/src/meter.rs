@@ -87,12 +87,17 @@ impl Meter {
             attempt.folder.display()
         );
         let exported = exported?;
-        ensure!(
-            exported.runs.iter().all(|run| run.damage.is_empty()),
-            "part of the telemetry in {} was lost, so the usage is unknown",
-            attempt.folder.display()
-        );
-
+        if exported.runs.iter().any(|run| !run.damage.is_empty()) {
+            let losses = exported
+                .diagnostics
+                .iter()
+                .filter(|found| found.kind == DiagnosticKind::Unreadable);
+            bail!(
+                "the telemetry in {} has a gap, so the usage is unknown: {}",
+                attempt.folder.display(),
+                losses.take(1).join("")
+            );
+        }
         if logged.is_some_and(|logged| overlap::are_other_calls(&exported.runs, &logged)) {
             return Ok(self.measure_log(self.import(&[&path, &export])?, attempt, has_lost_some));
         }

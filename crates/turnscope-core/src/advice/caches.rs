@@ -113,10 +113,11 @@ fn note_miss<'r>(step: &Continuation<'r>, rates: &UnitRates, found: &mut InRun<'
         }
         _ if step.was_compacted => return,
         (MissCause::ModelChanged, _) => Breach::Model,
-        (MissCause::ToolsLoaded, _) => Breach::ToolsLoaded,
-        (MissCause::ToolsChanged, _) | (MissCause::PrefixChanged, Some(Region::Tools)) => {
-            Breach::Tools
+        (MissCause::ToolsLoaded | MissCause::ToolsChanged, _) if step.has_loaded_tools() => {
+            Breach::ToolsLoaded
         }
+        (MissCause::ToolsLoaded | MissCause::ToolsChanged, _)
+        | (MissCause::PrefixChanged, Some(Region::Tools)) => Breach::Tools,
         (MissCause::SystemChanged, _) | (MissCause::PrefixChanged, Some(Region::System(_))) => {
             Breach::System
         }

@@ -123,6 +123,7 @@ impl Source {
             {
                 file(path)
             }
+            None if tool.is_command => Self::Command(tool.name.clone()),
             _ => whole_tool(),
         }
     }

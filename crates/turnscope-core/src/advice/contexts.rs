@@ -65,7 +65,7 @@ fn above(thread: &Examined, threshold: u64, meter: &Meter) -> Spend {
 
 /// Each call adds what it did add, and misses its cache where it did miss it.
 fn replay(thread: &Examined, policy: Policy, restart: &Restart, meter: &mut Meter) -> Outcome {
-    let start = start_of(&thread.thread.calls);
+    let start = start_of(&thread.steps);
     let anew = start + restart.kept_tokens + restart.reread_tokens;
     let mut outcome = Outcome::default();
     // How much of the recorded context the replayed one lacks.
@@ -105,7 +105,7 @@ fn replay(thread: &Examined, policy: Policy, restart: &Restart, meter: &mut Mete
         if restarts {
             // On average the calls that read files again carry half of those.
             let carried = anew - restart.reread_tokens / 2;
-            cost += (restart.reread_calls * carried) as f64 * rates.read;
+            cost += (restart.reread_calls() * carried) as f64 * rates.read;
             outcome.restarts += 1;
         }
         let recorded = meter.rates(thread.classes[step.position]);

@@ -3,6 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::cause::{Cause, Source};
+use super::controls::Controls;
 use super::examined::Examined;
 use super::findings::{Circumstances, Findings, InRun, Outcome, Replay, Spend};
 use crate::meter::Meter;
@@ -31,13 +32,7 @@ pub struct Items<'r> {
     profiler: Profiler<'r>,
     chosen: HashSet<&'r str>,
     used_servers: HashSet<&'r str>,
-}
-
-/// A test or a command that fails has given its answer, and so has a user who says no.
-fn is_misuse(tool: &ToolUse) -> bool {
-    tool.result.is_some_and(|result| result.failed && !result.was_declined)
-        && !tool.is_command
-        && !tool.name.to_lowercase().contains("test")
+    plain_start: Option<u64>,
 }
 
 /// The uses that failed, or that brought what the context already held.
@@ -50,7 +45,7 @@ fn faults(calls: &[Call]) -> HashMap<Origin, Fault> {
         }
         for (slot, tool) in call.tools().iter().enumerate() {
             let origin = Origin { call: position, tool: Some(slot) };
-            if is_misuse(tool) {
+            if tool.is_misuse() {
                 faults.insert(origin, Fault::Misuse);
             } else if tool.lookup().is_some_and(|lookup| !held.insert(lookup)) {
                 faults.insert(origin, Fault::Repeat);
@@ -61,7 +56,7 @@ fn faults(calls: &[Call]) -> HashMap<Origin, Fault> {
 }
 
 impl<'r> Items<'r> {
-    pub fn new(run: &'r Run) -> Self {
+    pub fn new(run: &'r Run, controls: &Controls) -> Self {
         let tools = || run.calls().flat_map(Call::tools);
         let has_definitions = run.calls().any(|call| call.definitions().is_some());
         let chosen = if has_definitions {
@@ -70,7 +65,13 @@ impl<'r> Items<'r> {
             HashSet::default()
         };
         let used_servers = tools().filter_map(|tool| Some(&*tool.mcp.as_ref()?.server)).collect();
-        Self { run, profiler: Profiler::new(run), chosen, used_servers }
+        Self {
+            run,
+            profiler: Profiler::new(run),
+            chosen,
+            used_servers,
+            plain_start: controls.plain_start,
+        }
     }
 
     pub fn examine(
@@ -169,6 +170,7 @@ impl<'r> Items<'r> {
         let label = key.target.map(Name::from);
         let cause = match (key.part, &label) {
             (Some(Part::FirstMessage | Part::Reminder), _) => return,
+            (None, _) if !self.is_heavy(load.added) => return,
             (Some(Part::BuiltInTools), _) => {
                 self.note_definitions(call, load.spend, all);
                 Cause::UnusedDefinitions
@@ -189,6 +191,12 @@ impl<'r> Items<'r> {
             load.spend,
             Circumstances { size: Some(load.added), ..Circumstances::default() },
         );
+    }
+
+    /// Of the part of a start that the log does not show. Far more than any start holds is the history
+    /// of a conversation whose earlier calls are not at hand.
+    fn is_heavy(&self, tokens: u64) -> bool {
+        self.plain_start.is_some_and(|plain| (plain + plain / 4..plain * 5).contains(&tokens))
     }
 
     /// Shares what the built-in tools cost among them, by their bytes.

@@ -87,9 +87,13 @@ impl Advice {
         self.entries.truncate(most);
     }
 
+    pub fn is_priced(&self) -> bool {
+        self.whole.is_some()
+    }
+
     /// `None` without a price.
     pub fn cost(&self, spend: Spend) -> Option<Decimal> {
-        (self.whole.is_some() && spend.cost > 0.0).then(|| Decimal::rounded(spend.cost))
+        (self.is_priced() && spend.cost > 0.0).then(|| Decimal::rounded(spend.cost))
     }
 
     /// What the whole selection would have cost. `None` without a price.
@@ -112,14 +116,15 @@ fn examine(
             continue;
         }
         let mut found = InRun::default();
-        let items = Items::new(run);
+        let controls = controls_of(&run.agent);
+        let items = Items::new(run, controls);
         for thread in &threads {
             let calls = thread.thread.calls.iter().zip(&thread.classes);
             findings.whole +=
                 calls.map(|(call, &class)| meter.rates(class).cost(&call.total())).sum::<f64>();
             caches::examine(thread, meter, &mut found);
             contexts::examine(thread, &restarts[&run.agent], meter, &mut found);
-            models::examine(thread, controls_of(&run.agent), meter, &mut found);
+            models::examine(thread, run, controls, meter, &mut found);
             items.examine(thread, meter, &mut found, &mut findings);
         }
         findings.add_run(run, found);

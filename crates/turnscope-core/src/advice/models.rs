@@ -9,10 +9,11 @@ use super::controls::Controls;
 use super::examined::Examined;
 use super::findings::{Circumstances, InRun, Outcome, Replay, Spend};
 use crate::meter::Meter;
-use crate::run::{Call, Purpose, Setting};
+use crate::run::{Call, Purpose, Run, Setting};
 
 pub fn examine<'r>(
     thread: &Examined<'r>,
+    run: &Run,
     controls: &Controls,
     meter: &mut Meter,
     found: &mut InRun<'r>,
@@ -28,6 +29,12 @@ pub fn examine<'r>(
     for alike in calls.collect_vec().chunk_by(|(a, _), (b, _)| a.setting.model == b.setting.model) {
         let (first, _) = alike[0];
         let Some(model) = &first.setting.model else { continue };
+        // Without a list of models, only the run's main one is known to have smaller ones below it.
+        if controls.cheaper_models.is_empty()
+            && run.calls().next().is_some_and(|main| main.setting.model != first.setting.model)
+        {
+            continue;
+        }
         let cause = Cause::DearModel(model.clone());
         let mut spend = Spend::default();
         for &(call, &class) in alike {

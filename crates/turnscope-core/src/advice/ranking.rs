@@ -8,6 +8,7 @@ use super::cause::{Breach, Cause, Obstacle, Source};
 use super::controls::{Controls, ControlsOf};
 use super::findings::{Findings, Found, Outcome, Replay, Spend, Witness};
 use super::restart::Restart;
+use crate::caching::Lifetime;
 use crate::run::{Name, Part};
 
 /// A change that could remove less of the whole than this is not worth anyone's time.
@@ -16,8 +17,9 @@ const LEAST_SHARE: f64 = 0.005;
 const HEAVY_TOKENS: u64 = 1000;
 /// Each compaction loses something, so a higher threshold wins if it saves this much of the best.
 const NEARLY_BEST: f64 = 0.9;
-/// A model is offered only if it takes at least this much off.
-const LEAST_DISCOUNT: f64 = 0.3;
+/// A model is offered only if it takes this much off, since it may count the same text as a third
+/// more tokens.
+const LEAST_DISCOUNT: f64 = 0.5;
 
 /// One piece of advice.
 pub struct Entry {
@@ -32,6 +34,8 @@ pub struct Entry {
     pub at_stake: Spend,
     /// The change that saves most comes first. Each saves something.
     pub replays: Vec<(Replay, Outcome)>,
+    /// What a one-hour cache for the main conversation would have added, if it would.
+    pub hour_surcharge: Option<f64>,
     pub restart: Restart,
     /// The tools that it is about, where there are several.
     pub tools: Vec<Name>,
@@ -47,7 +51,8 @@ pub fn rank(
     let causes = std::mem::take(&mut findings.causes).into_iter();
     let entries = causes.filter_map(|((cause, _), found)| {
         let agent = found.witnesses.first()?.agent.clone();
-        let mut entry = Entry::new(cause, found, controls_of(&agent), restarts[&agent], agent);
+        let mut entry =
+            Entry::new(cause, found, whole, controls_of(&agent), restarts[&agent], agent);
         if entry.cause == Cause::UnusedDefinitions {
             let (tools, spend) = findings.never_chosen(&entry.agent);
             let share = spend.cost / entry.at_stake.cost.max(f64::MIN_POSITIVE);
@@ -87,6 +92,7 @@ impl Entry {
     fn new(
         cause: Cause,
         found: Found,
+        whole: f64,
         controls: &'static Controls,
         restart: Restart,
         agent: Name,
@@ -95,8 +101,12 @@ impl Entry {
         let is_open = |(replay, outcome): &(Replay, Outcome)| match replay {
             Replay::Lifetime { .. } if !controls.can_choose_lifetime() => false,
             Replay::Model(_) => outcome.saved >= spend.cost * LEAST_DISCOUNT,
-            _ => outcome.saved > spend.cost * LEAST_SHARE,
+            _ => outcome.saved > whole * LEAST_SHARE,
         };
+        let hour =
+            outcomes.get(&Replay::Lifetime { lifetime: Lifetime::Hour, of_subagents: false });
+        let hour_surcharge =
+            hour.map(|hour| -hour.saved).filter(|&more| more > whole * LEAST_SHARE);
         let mut replays = outcomes.into_iter().filter(is_open).collect_vec();
         replays.sort_by(|(_, a), (_, b)| b.saved.total_cmp(&a.saved));
         if let Cause::DearModel(_) = cause {
@@ -113,6 +123,7 @@ impl Entry {
             size,
             at_stake: spend,
             replays,
+            hour_surcharge,
             restart,
             tools: Vec::new(),
             witnesses,
@@ -141,12 +152,10 @@ impl Entry {
                 self.saved() / 2.0
             }
             Cause::UnusedDefinitions => 0.0,
-            Cause::Start { part: None, .. } => match self.controls.plain_start {
-                Some(plain) if self.size > plain + plain / 4 => {
-                    stake * (self.size - plain) as f64 / self.size as f64 / 2.0
-                }
-                _ => 0.0,
-            },
+            Cause::Start { part: None, .. } => {
+                let added = self.size.saturating_sub(self.controls.plain_start.unwrap_or(0));
+                stake * added as f64 / self.size.max(1) as f64 / 2.0
+            }
             Cause::Start { part: Some(Part::SystemPrompt), .. } if !is_own_code => 0.0,
             Cause::Start { part: Some(Part::Hook), .. } => stake / 2.0,
             Cause::Start { .. } if self.size < HEAVY_TOKENS => 0.0,

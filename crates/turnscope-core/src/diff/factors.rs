@@ -23,14 +23,16 @@ struct Terms {
     context: f64,
     output: f64,
     fees: f64,
+    /// Of the input: fresh, read, written, and written for an hour.
+    layer_shares: [f64; 4],
     /// In the same order on both sides.
     models: Vec<ModelTerms>,
 }
 
 struct ModelTerms {
-    input_share: f64,
-    output_share: f64,
-    layer_shares: [f64; 4],
+    /// Its part of each layer of the input, and of the output.
+    layer_mix: [f64; 4],
+    output_mix: f64,
     layer_rates: [f64; 4],
     output_rate: f64,
 }
@@ -50,25 +52,17 @@ impl Terms {
         let names = own.models.keys().merge(other.models.keys()).dedup();
         let models = names.map(|name| {
             let [model, others] = [own, other].map(|side| side.models.get(name).unwrap_or(&absent));
-            let share = |count: fn(&ModelSum) -> f64| {
-                ratio(count(model), count(&all))
-                    .or(ratio(count(others), count(&others_all)))
-                    .unwrap_or(0.0)
+            let input_mix = ratio(model.input_tokens(), all.input_tokens())
+                .or(ratio(others.input_tokens(), others_all.input_tokens()));
+            let mix = |own: &Billed, all: &Billed| {
+                ratio(own.tokens, all.tokens).or(input_mix).unwrap_or(0.0)
             };
             let rate = |own: &Billed, others: &Billed| {
                 own.rate().or(others.rate()).unwrap_or(own.listed_rate.max(others.listed_rate))
             };
-            // A model that this side lacks is cached as the side's other models are.
-            let cached = [model, &all, others]
-                .into_iter()
-                .find(|sum| sum.input_tokens() > 0.0)
-                .unwrap_or(model);
             ModelTerms {
-                input_share: share(ModelSum::input_tokens),
-                output_share: share(|sum| sum.output.tokens),
-                layer_shares: cached
-                    .input
-                    .map(|layer| ratio(layer.tokens, cached.input_tokens()).unwrap_or(0.0)),
+                layer_mix: std::array::from_fn(|layer| mix(&model.input[layer], &all.input[layer])),
+                output_mix: mix(&model.output, &all.output),
                 layer_rates: std::array::from_fn(|layer| {
                     rate(&model.input[layer], &others.input[layer])
                 }),
@@ -76,12 +70,16 @@ impl Terms {
             }
         });
         let calls = own.calls.max(1.0);
+        let cached = if all.input_tokens() > 0.0 { &all } else { &others_all };
         Self {
             runs,
             calls: calls / (own.run_costs.len() as f64).max(1.0),
             context: all.input_tokens() / calls,
             output: all.output.tokens / calls,
             fees: own.fees / calls,
+            layer_shares: cached
+                .input
+                .map(|layer| ratio(layer.tokens, cached.input_tokens()).unwrap_or(0.0)),
             models: models.collect(),
         }
     }
@@ -93,9 +91,10 @@ fn cost<'t>(of: impl Fn(Factor) -> &'t Terms) -> f64 {
     let mut output_rate = 0.0;
     for (position, mix) in of(Factor::Model).models.iter().enumerate() {
         let prices = &of(Factor::Price).models[position];
-        let layers = of(Factor::Cache).models[position].layer_shares.iter().zip(prices.layer_rates);
-        input_rate += mix.input_share * layers.map(|(share, rate)| share * rate).sum::<f64>();
-        output_rate += mix.output_share * prices.output_rate;
+        for (layer, share) in of(Factor::Cache).layer_shares.iter().enumerate() {
+            input_rate += share * mix.layer_mix[layer] * prices.layer_rates[layer];
+        }
+        output_rate += mix.output_mix * prices.output_rate;
     }
     let call = of(Factor::Context).context * input_rate
         + of(Factor::Output).output * output_rate

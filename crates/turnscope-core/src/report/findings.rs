@@ -47,6 +47,8 @@ pub enum Pattern {
         tool: Name,
         uses: usize,
         failures: usize,
+        /// Some of those were mistakes, and no answers.
+        has_misuse: bool,
         retried_unchanged: usize,
     },
     Retries {
@@ -186,6 +188,7 @@ fn failures(uses: &[Use], profiled: &Profiled) -> impl Iterator<Item = Finding> 
             tool: tool.clone(),
             uses: all.len(),
             failures: failed.len(),
+            has_misuse: failed.iter().any(|one| one.tool.is_misuse()),
             retried_unchanged: all
                 .iter()
                 .map(|one| one.tool)

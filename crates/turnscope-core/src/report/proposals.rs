@@ -77,8 +77,11 @@ fn for_findings(findings: &[Finding]) -> impl Iterator<Item = Proposal> {
             Pattern::OversizedResult { .. } => ToolChange::TrimResult,
             Pattern::RepeatedLookup { .. } => ToolChange::ReuseResult,
             Pattern::UnusedTools { .. } => ToolChange::DeferTools,
-            Pattern::FailedTool { .. } => ToolChange::FixTool,
-            Pattern::Retries { .. } | Pattern::Subagent { .. } | Pattern::Compactions { .. } => {
+            Pattern::FailedTool { has_misuse: true, .. } => ToolChange::FixTool,
+            Pattern::FailedTool { .. }
+            | Pattern::Retries { .. }
+            | Pattern::Subagent { .. }
+            | Pattern::Compactions { .. } => {
                 return None;
             }
         };

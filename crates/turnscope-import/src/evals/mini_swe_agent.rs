@@ -106,7 +106,7 @@ fn read(source: &Source, detail: Detail) -> Result<Run, Fault> {
                 let bytes = tools::size(message.content);
                 let incoming = match message.role.word() {
                     "system" => Incoming::start(bytes, &[]),
-                    _ => Incoming::typed(text.trim_start_matches("<pr_description>"), bytes),
+                    _ => Incoming::typed(&text, bytes),
                 };
                 log.add_incoming(incoming, None);
             }

@@ -10,7 +10,7 @@ use serde::Serialize;
 use turnscope_core::advice::{Advice, AdviceKind, Cause, Circumstances, Entry, Spend, Witness};
 use turnscope_core::run::Name;
 use turnscope_core::usage::Basics;
-use turnscope_core::{Decimal, counted};
+use turnscope_core::{Decimal, counted, pricing};
 
 use crate::basics;
 use crate::document::Document;
@@ -103,7 +103,7 @@ impl<'a> AdviceView<'a> {
                 subject: subjects::subject(entry),
                 agent: &entry.agent,
                 runs: entry.runs,
-                seen: subjects::seen(entry),
+                seen: subjects::seen(entry) + &self.hour_warning(entry).unwrap_or_default(),
                 at_stake: self.stake(entry.at_stake),
                 modeled: modeled.next(),
                 also_modeled: modeled.collect(),
@@ -112,6 +112,14 @@ impl<'a> AdviceView<'a> {
                 command: self.command(entry),
             }
         })
+    }
+
+    fn hour_warning(&self, entry: &Entry) -> Option<String> {
+        let more = self.advice.cost(Spend { tokens: 0, cost: entry.hour_surcharge? })?;
+        Some(format!(
+            " A one-hour cache is no remedy: it would have cost {} more.",
+            self.money(&more)
+        ))
     }
 
     fn command(&self, entry: &Entry) -> String {
@@ -171,7 +179,7 @@ impl<'a> AdviceView<'a> {
         let title =
             evidence.title.map(|title| format!(" “{}”", clipped(title, 40))).unwrap_or_default();
         format!(
-            "{}{title}: {} (at worst {})",
+            "{}{title}: {} (worst: {})",
             self.advice.short_ids[evidence.run],
             self.amount(&evidence.stake),
             worst.format(", ")
@@ -188,6 +196,11 @@ impl Render for AdviceView<'_> {
         } else if basics.totals.model_calls > 0 && *entries_left_out == 0 {
             document.text(NOTHING);
         }
+        if basics.totals.cost.gaps.iter().any(|gap| gap.cause == pricing::Cause::UnpricedModel)
+            && self.advice.is_priced()
+        {
+            document.note("The calls that have no price count for nothing here. With --rates none, all count by their tokens.");
+        }
         for (worded, number) in self.worded().zip(1..) {
             document.heading(format!("{number}. {}", self.title(&worded)));
             let modeled = worded
@@ -201,7 +214,7 @@ impl Render for AdviceView<'_> {
             document.facts(chain!(
                 [("Seen", Some(worded.seen.clone())), ("Change", Some(worded.change.clone()))],
                 under("Modeled").zip(modeled.map(Some)),
-                under("Worst").zip(evidence.map(Some)),
+                under("Runs").zip(evidence.map(Some)),
             ));
             document.command("", worded.command);
         }

@@ -40,7 +40,10 @@ pub fn subject(entry: &Entry) -> String {
         Cause::Unused(Obstacle::Tools) => {
             "The tool definitions change with every call, so the cache never works".into()
         }
-        Cause::Unused(Obstacle::NotAsked) => "No cache was asked for".into(),
+        Cause::Unused(Obstacle::NotAsked) if entry.controls.is_own_code() => {
+            "No cache was asked for".into()
+        }
+        Cause::Unused(Obstacle::NotAsked) => "Nothing was cached".into(),
         Cause::Unused(Obstacle::Unknown) => {
             "The cache never worked, and the records don't show why".into()
         }
@@ -102,19 +105,19 @@ pub fn seen(entry: &Entry) -> String {
             )
         }
         Cause::LongContext(_) => format!(
-            "{} grew past that, on average to about {size} tokens, and every call sends it all again.",
+            "{} grew past that, to about {size} tokens, and every call sends it all again.",
             times("conversation")
         ),
         Cause::Start { part: None, .. } => format!(
-            "Before the first message, each of {} held about {size} tokens that the log does not itemize.",
-            times("context")
+            "{} began with about {size} tokens that the log does not itemize. With nothing added that is about {}.",
+            times("context"),
+            count(entry.controls.plain_start.unwrap_or(0))
         ),
-        Cause::Start { .. } | Cause::UnusedServer(_) => format!(
-            "About {size} tokens entered a context {}, and every later call carried them.",
-            times("time")
-        ),
+        Cause::Start { .. } | Cause::UnusedServer(_) => {
+            format!("{} of about {size} tokens, which every later call carried.", times("addition"))
+        }
         Cause::UnusedDefinitions => {
-            let more = if entry.tools.len() > 8 { ", …" } else { "" };
+            let more = if entry.tools.len() > 8 { " and others" } else { "" };
             format!(
                 "Every call carried about {size} tokens for {}{more}.",
                 entry.tools.iter().take(8).join(", ")
@@ -137,7 +140,7 @@ pub fn seen(entry: &Entry) -> String {
 fn restart_words(restart: &Restart) -> String {
     let source = match restart.measured_from {
         0 => "typical figures, since you have no compaction on record".into(),
-        compactions => format!("the means of your own {}", counted(compactions, "compaction")),
+        compactions => format!("judging by your own {}", counted(compactions, "compaction")),
     };
     format!(
         "about {} tokens are kept and {} read again ({source})",
@@ -164,6 +167,8 @@ pub fn assumes(entry: &Entry, replay: &Replay, outcome: &Outcome) -> String {
         ),
         Replay::Cached => "the same calls, reading from the cache what they repeated".into(),
         Replay::Without => "the same calls without those tokens".into(),
-        Replay::Model(model) => format!("the same tokens at the price of {model}"),
+        Replay::Model(model) => {
+            format!("the same tokens at the price of {model}, which may count them differently")
+        }
     }
 }

@@ -34,6 +34,8 @@ use usage::{Bill, PROVIDER};
 const LEAVES_OUT: &str = "Claude Code logs no line for some helper calls, such as those for \
     titles and web searches. They count only where a session states its own totals.";
 
+/// What it does on a copy of the conversation, and logs as a subagent with this in its id.
+const SIDE_TASKS: [&str; 3] = ["compact", "aside_question", "prompt_suggestion"];
 /// Where in a project it makes its worktrees.
 const WORKTREES: [&str; 2] = ["/.claude/worktrees/", "\\.claude\\worktrees\\"];
 
@@ -61,6 +63,7 @@ pub const PRODUCER: Producer = Producer {
         ("NotebookEdit", Action::Edit),
         ("ToolSearch", Action::LoadTools),
     ],
+    command_tools: &["BashOutput", "TaskOutput", "KillShell"],
     controls: controls::CONTROLS,
     ..Producer::PLAIN
 };
@@ -97,6 +100,8 @@ struct Log {
     /// The positions of the threads whose printed stream has begun.
     opened: Vec<usize>,
     titles: Titles,
+    /// It is the log of a subagent that goes on from its parent's context.
+    is_fork: bool,
     /// The fingerprints of the lines of replies that have been measured.
     measured: HashSet<u64>,
     requests: Requests,
@@ -152,8 +157,10 @@ impl LineLog for Log {
     ) {
         self.began_ms = self.began_ms.or(own_ms);
         self.titles.lines.extend(uuid);
-        if let Entry::Title(title) = entry {
-            return self.titles.add(title);
+        match entry {
+            Entry::Title(title) => return self.titles.add(title),
+            Entry::Forked => return self.is_fork = true,
+            _ => {}
         }
         if is_printed {
             self.stream_ms = own_ms.or(self.stream_ms);
@@ -238,10 +245,10 @@ impl LineLog for Log {
                     log.add_incoming(incoming, at_ms);
                 }
             }
-            Entry::Forked => log.inherit_history(),
+
             Entry::Opening => self.opened.push(position),
             Entry::Compaction => log.compact(),
-            Entry::Title(_) | Entry::Other => {}
+            Entry::Title(_) | Entry::Forked | Entry::Other => {}
         }
     }
 
@@ -271,8 +278,16 @@ impl LineLog for Log {
                     .iter_mut()
                     .for_each(|call| call.at_ms = call.at_ms.or(self.began_ms));
             }
-            log.thread.subagent =
-                log.parent.as_ref().map(|_| kind.clone().unwrap_or_else(|| "subagent".into()));
+            if log.parent.is_some() {
+                let side_task = SIDE_TASKS.into_iter().find(|task| {
+                    log.thread.id.strip_prefix('a').is_some_and(|id| id.starts_with(task))
+                });
+                log.thread.subagent =
+                    Some(kind.clone().unwrap_or_else(|| side_task.unwrap_or("subagent").into()));
+                if self.is_fork || side_task.is_some() {
+                    log.inherit_history();
+                }
+            }
         }
         self.threads
     }

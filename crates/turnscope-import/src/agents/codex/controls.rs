@@ -9,7 +9,7 @@ pub const CONTROLS: Controls = Controls {
     compact: Some("/compact"),
     start_afresh: Some("/new"),
     disable_server: Some("mcp_servers.{}.enabled = false"),
-    hide_skills: Some("[[skills.config]] with enabled = false"),
+    hide_skills: Some(r#"skills.config = [{path = "PATH", enabled = false}]"#),
     limit_command_output: Some("tool_output_token_limit = 2500"),
     limit_mcp_output: Some("tool_output_token_limit = 2500"),
     subagents_model: Some(r#"agents.default_subagent_model = "{}""#),

@@ -73,6 +73,7 @@ pub const PRODUCER: Producer = Producer {
         "Codex Desktop",
     ],
     events: Some(events::EVENTS),
+    command_tools: &["write_stdin", "exec", "wait"],
     controls: controls::CONTROLS,
     ..Producer::PLAIN
 };

@@ -21,7 +21,6 @@ pub fn describe(tool: &mut ToolUse, script: &str) {
     });
     match calls.next() {
         Some("exec_command" | "shell_command") => {
-            tool.is_command = true;
             if let Some(command) = ["cmd", "command"].iter().find_map(|key| string_of(script, key))
             {
                 tools::run_command(tool, &command);

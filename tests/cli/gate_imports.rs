@@ -1,0 +1,91 @@
+//! Harnesses' results and tables in which a worse candidate could look no worse.
+
+use serde_json::{Value, json};
+
+use crate::Home;
+
+/// The exit code of the import, or else of the strict verdict.
+fn verdict(baseline: &str, candidate: &str, extension: &str, flags: &str) -> i32 {
+    let home = Home::new();
+    home.write(&format!("a.{extension}"), baseline);
+    home.write(&format!("b.{extension}"), candidate);
+    let code = |line: &str| home.command(line).output().unwrap().status.code().unwrap();
+    match code(&format!("study import a.{extension} b.{extension} -o study.json {flags}")) {
+        0 => code("study compare study.json --check"),
+        refused => refused,
+    }
+}
+
+fn changed(mut record: Value, changes: &Value) -> Value {
+    for (key, value) in changes.as_object().unwrap() {
+        record[key] = value.clone();
+    }
+    record
+}
+
+#[test]
+fn a_promptfoo_row_that_was_graded_or_paid_for_otherwise_is_no_pass() {
+    let results = |changes: Value| {
+        let row = json!({
+            "provider": {"id": "openai:gpt-5"}, "vars": {"q": 1}, "success": true, "score": 1,
+            "testCase": {"assert": [{"type": "contains"}]},
+            "tokenUsage": {"prompt": 1000, "completion": 100, "total": 1100, "numRequests": 1},
+        });
+        json!({"evalId": changes.to_string(), "results": {"results": [changed(row, &changes)]}})
+            .to_string()
+    };
+    let replayed =
+        json!({"prompt": 1000, "completion": 100, "cached": 8800, "total": 9900, "numRequests": 9});
+    let outage = json!({"componentResults": [{"metadata": {"graderError": true}}]});
+    let cases = [
+        (json!({}), "", 0),
+        (json!({"tokenUsage": replayed}), "", 2),
+        (json!({"testCase": {"assert": [{"type": "contains"}], "threshold": 0.5}}), "", 2),
+        (json!({"gradingResult": outage}), "", 2),
+        (json!({"gradingResult": {"reason": "No assertions"}}), "", 2),
+        (json!({"score": 0.55}), "", 0),
+        (json!({"score": 0.55}), "--threshold 0.9", 1),
+    ];
+    for (changes, flag, code) in cases {
+        let flags = format!("--objective input_tokens {flag}");
+        assert_eq!(
+            verdict(&results(json!({})), &results(changes.clone()), "json", &flags),
+            code,
+            "{changes}"
+        );
+    }
+}
+
+#[test]
+fn an_inspect_grader_is_no_agent_and_its_options_must_agree() {
+    let log = |agent: u64, grader: u64, options: Value| {
+        let call = |input: u64, span: &str| {
+            let usage = json!({"input_tokens": input, "output_tokens": 0, "total_tokens": input});
+            json!({"event": "model", "model": "openai/gpt-5", "span_id": span, "output": {"usage": usage}})
+        };
+        let events = [
+            call(agent, "solve"),
+            json!({"event": "span_begin", "type": "scorer", "id": "score"}),
+            call(grader, "score"),
+        ];
+        let sample =
+            json!({"id": 1, "input": "q", "scores": {"match": {"value": "C"}}, "events": events});
+        let plan = json!({"eval_id": agent.to_string(), "scorers": [{"name": "match", "options": options}]});
+        json!({"eval": plan, "plan": {}, "samples": [sample]}).to_string()
+    };
+    let baseline = log(1000, 3000, json!({"location": "exact"}));
+    let against =
+        |candidate: String| verdict(&baseline, &candidate, "json", "--objective input_tokens");
+    assert_eq!(against(log(900, 9000, json!({"location": "exact"}))), 0);
+    assert_eq!(against(log(1500, 1000, json!({"location": "exact"}))), 1);
+    assert_eq!(against(log(900, 3000, json!({"location": "any"}))), 2);
+}
+
+#[test]
+fn a_tables_cost_in_another_currency_or_of_zero_beside_tokens_is_no_saving() {
+    let table = |cost: &str| format!("task,outcome,input_tokens,cost\na,yes,1000,{cost}\n");
+    let judge = |before, after| {
+        verdict(&table(before), &table(after), "csv", "--objective cost --currency USD")
+    };
+    assert_eq!([judge("$10", "$9"), judge("¥150", "$9"), judge("$10", "0")], [0, 2, 2]);
+}
