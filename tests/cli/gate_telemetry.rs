@@ -175,7 +175,7 @@ fn telemetry_never_takes_away_what_the_usage_file_shows() {
         with_post(2, &metrics, "/v1/logs", &logged.to_string()).contains("the usage is unknown")
     );
     for telemetry in [other, stated.to_string()] {
-        assert!(with_post(2, &metrics, "/v1/traces", &telemetry).contains("has all the calls"));
+        assert!(with_post(2, &metrics, "/v1/traces", &telemetry).contains("the usage is unknown"));
     }
 }
 
