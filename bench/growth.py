@@ -56,12 +56,15 @@ SHAPES: list[tuple[int, str, Callable[[Path, int], None], list[Case]]] = [
     (50, "MB in one run", shapes.wordy_run, [USAGE, REPORT]),
     (10_000, "calls in one run", shapes.long_run, [
         REPORT, *page("report"), viewer("/run?id=long"), local_tool("turnscope_report_run"), command("usage --by tool"),
+        command("advise"), local_tool("turnscope_advise"), command("diff", "input input"),
+
         command("normalize"), command("analyze"), command("account", "input -o report.json"),
         command("measure", f"report.json {IDS}"),
     ]),
     (10_000, "tiny files", shapes.tiny_files, [
-        USAGE, REPORT, *page("usage"), viewer("/"), local_tool("turnscope_report_usage"), SYNC,
-        command("usage --ledger", "l.db"),
+        USAGE, REPORT, *page("usage"), viewer("/"), local_tool("turnscope_report_usage"), command("runs"),
+        local_tool("turnscope_runs"), command("advise"), SYNC, command("usage --ledger", "l.db"),
+        command("advise --ledger", "l.db"),
     ]),
     (1000, "nested subagents", shapes.nested_subagents, [USAGE, REPORT, SYNC]),
     (10_000, "tools in one call", shapes.wide_call, [REPORT]),
