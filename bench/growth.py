@@ -57,7 +57,6 @@ SHAPES: list[tuple[int, str, Callable[[Path, int], None], list[Case]]] = [
     (10_000, "calls in one run", shapes.long_run, [
         REPORT, *page("report"), viewer("/run?id=long"), local_tool("turnscope_report_run"), command("usage --by tool"),
         command("advise"), local_tool("turnscope_advise"), command("diff", "input input"),
-
         command("normalize"), command("analyze"), command("account", "input -o report.json"),
         command("measure", f"report.json {IDS}"),
     ]),

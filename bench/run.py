@@ -32,7 +32,7 @@ def agent_logs(flags: argparse.Namespace) -> None:
     generator = [sys.executable, str(ROOT / "bench/make_agent_logs.py"), "home", "--seed", flags.seed]
     subprocess.run([*generator, "--megabytes", flags.megabytes], check=True, capture_output=True)
     cases = {line: (ours(line), "") for line in ("usage", "usage --by tool", "report", "runs", "advise")}
-    cases["diff"] = ours("diff --at 2026-09-16 --until 2026-09-30"), ""
+    cases["diff"] = ours("diff 2026-04 2026-05"), ""
     cases["sync, the first"] = ours("sync --ledger l.db"), "l.db"
     cases["sync, nothing new"] = ours("sync --ledger l.db"), ""
     cases["usage --ledger"] = ours("usage --ledger l.db"), ""

@@ -11,6 +11,7 @@ use turnscope_core::run::Assumptions;
 
 use turnscope_import::{Convention, Options, Selection, format_names, producer_named};
 
+use crate::output::quoted;
 use crate::words::word;
 
 #[derive(Args, Clone, Default)]
@@ -71,6 +72,21 @@ impl Assuming {
 }
 
 impl Reading {
+    /// These flags as they were given.
+    pub fn flags(&self) -> impl Iterator<Item = String> {
+        let Assumptions { missing_cache_is_zero, failed_calls_are_unbilled } =
+            self.assuming.assumptions();
+        let given = [
+            ("format", self.format.as_deref()),
+            ("trace-id", self.trace_id.as_deref()),
+            ("service", self.service.as_deref()),
+            ("scope", self.scope.as_deref()),
+            ("missing-cache", missing_cache_is_zero.then_some("zero")),
+            ("failed-calls", failed_calls_are_unbilled.then_some("unbilled")),
+        ];
+        given.into_iter().filter_map(|(flag, value)| Some(format!("--{flag} {}", quoted(value?))))
+    }
+
     pub fn logs(&self, inputs: &[PathBuf]) -> Result<Logs> {
         let (format, convention) = match self.format.as_deref() {
             Some("genai") => (Some("otlp"), Some(Convention::GenAi)),

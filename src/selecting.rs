@@ -136,12 +136,29 @@ impl Many {
             .ledger
             .iter()
             .map(|given| chain!(["--ledger".into()], given.iter().map(quoted)).join(" "));
-        let inputs = inputs.iter().filter(|&input| input != Path::new("-")).map(quoted);
-        chain!(inputs, rates, ledger).map(|word| format!(" {word}")).collect()
+        let zone =
+            self.selecting.timezone.iter().map(|zone| format!("--timezone {}", quoted(zone)));
+        let flags = chain!(rates, zone, self.reading.flags(), ledger);
+        chain!(inputs.iter().map(quoted), flags).map(|word| format!(" {word}")).collect()
+    }
+
+    /// The same, with the filters that a later period can have too.
+    pub fn arguments_with_filters(&self, inputs: &[PathBuf], scope: &Scope) -> String {
+        if self.selecting.redact {
+            return String::new();
+        }
+        self.arguments(inputs) + &lasting_filters(scope)
     }
 
     /// Only logs have what a run's report needs, and a label names no run.
     pub fn leads_to_reports(&self) -> bool {
         self.ledger.is_none() && !self.selecting.redact
     }
+}
+
+/// The flags of a scope's filters, apart from its runs, each with a space before it.
+pub fn lasting_filters(scope: &Scope) -> String {
+    let lasting = scope.filter.by_flag().into_iter().filter(|&(flag, _)| flag != "run");
+    let flags = lasting.flat_map(|(flag, words)| words.iter().map(move |word| (flag, word)));
+    flags.map(|(flag, word)| format!(" --{flag} {}", quoted(word))).collect()
 }

@@ -29,7 +29,7 @@ impl Advise {
         let (workspace, scope) = self.many.open(&self.inputs, &self.output)?;
         let mut advice = with_progress(workspace.logs(), || workspace.advise(&scope))?;
         advice.keep_top(self.many.selecting.most(&self.output, USUAL_ENTRIES));
-        let arguments = self.many.arguments(&self.inputs);
+        let arguments = self.many.arguments_with_filters(&self.inputs, &scope);
         self.output
             .emit(&AdviceView { advice: &advice, today: today(&scope.zone), arguments }, |_| {})
     }

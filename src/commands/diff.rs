@@ -26,7 +26,8 @@ pub struct Diff {
     /// then any logs to find periods and runs in. A study's folder alone stands for its two arms
     #[arg(value_name = "BEFORE AFTER [INPUT]", required_unless_present = "at")]
     words: Vec<PathBuf>,
-    /// Compare the days from this one on with as many days before it. Every argument is then an input
+    /// Compare the days from this one on with as many days before it. Every argument is then an
+    /// input
     #[arg(long, value_name = "DAY")]
     at: Option<String>,
 

@@ -14,11 +14,14 @@ use turnscope_app::{Audience, Operand, Origin, PeriodWords, Pick, Reported, Work
 use turnscope_core::request::Invalid;
 use turnscope_core::selection::{Filter, Scope};
 use turnscope_core::usage::Key;
+use turnscope_import::usual_places;
 use turnscope_render::{AdviceDigest, AdviceView, DiffDigest, RunDigest, RunsDigest, UsageDigest};
 use turnscope_server::mcp::{self, Tool};
 
 use crate::input::Reading;
+use crate::output::quoted;
 use crate::pricing::Pricing;
+use crate::selecting::lasting_filters;
 
 /// Offer TurnScope's tools to an agent over MCP, on standard input and output
 #[derive(Args)]
@@ -164,10 +167,14 @@ fn runs(workspace: &Workspace, selection: Selection) -> Result<Value> {
 
 fn advise(workspace: &Workspace, selection: Selection) -> Result<Value> {
     let scope = selection.scope(workspace)?;
+    let sources = workspace.logs().into_iter().flat_map(|logs| &logs.sources);
+    let places = usual_places();
+    let inputs = sources.filter(|source| places.iter().all(|place| **place != *source.path));
+    let inputs: String = inputs.map(|source| format!(" {}", quoted(&*source.path))).collect();
     let view = AdviceView {
         advice: &workspace.advise(&scope)?,
         today: today(&scope.zone),
-        arguments: String::new(),
+        arguments: inputs + &lasting_filters(&scope),
     };
     Ok(to_value(AdviceDigest::new(&view, selection.limit.unwrap_or(5)))?)
 }

@@ -96,7 +96,8 @@ impl Report {
             |document| {
                 if runs > 1 {
                     document.note(format!(
-                        "This is the latest of {}. `turnscope runs` lists them, and `turnscope advise` says what they have in common.",
+                        "This is the latest of {}. `turnscope runs` lists them, and `turnscope \
+                         advise` says what they have in common.",
                         counted(runs, "run")
                     ));
                 }

@@ -29,11 +29,10 @@ impl Runs {
         list.keep_top(self.many.selecting.most(&self.output, USUAL_RUNS));
         self.output.emit(&list, |document| {
             if let Some(dearest) = list.runs.first().filter(|_| self.many.leads_to_reports()) {
-                let command = format!(
-                    "turnscope report {}{}",
-                    quoted(&dearest.short_id),
-                    self.many.arguments(&self.inputs)
-                );
+                // A run that the filters left out may start the same.
+                let id = if scope.filter.picks_runs() { &*dearest.id } else { &dearest.short_id };
+                let command =
+                    format!("turnscope report {}{}", quoted(id), self.many.arguments(&self.inputs));
                 document.command("To see where the dearest one's cost went:", command);
             }
         })

@@ -134,7 +134,13 @@ impl Agent {
         ]);
         let stop = self.settings.logs_final_counts.then_some("tool_use");
         let model = self.settings.model;
-        let reply = json!({"id": id, "model": model, "stop_reason": stop, "content": content, "usage": usage});
+        let reply = json!({
+            "id": id,
+            "model": model,
+            "stop_reason": stop,
+            "content": content,
+            "usage": usage,
+        });
         let mut block = result;
         self.size += output + block["content"].as_str().unwrap_or_default().len() as u64 * 10 / 33;
         block["type"] = json!("tool_result");

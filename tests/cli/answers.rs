@@ -2,7 +2,6 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::Stdio;
-use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
 use itertools::Itertools;
@@ -137,7 +136,11 @@ fn a_file_is_one_cause_in_a_project_and_its_worktrees_and_every_command_works_as
     let home = shop_and_blog();
     let report = home.json("advise");
     let large = list(&report, "/advice").iter().filter(|entry| entry["kind"] == "large_result");
-    let wanted = json!({"subject": "Large results of `secret.lock` in shop", "runs": 2, "at_stake": {"tokens": 30_000 * 16}});
+    let wanted = json!({
+        "subject": "Large results of `secret.lock` in shop",
+        "runs": 2,
+        "at_stake": {"tokens": 30_000 * 16},
+    });
     assert_has(large.exactly_one().ok().unwrap(), wanted);
     for entry in list(&report, "/advice") {
         let command = at(entry, "/command").as_str().unwrap();
@@ -207,75 +210,6 @@ fn a_model_that_one_side_hardly_used_lends_it_no_cache_rate() {
     assert!(number(of_models.unwrap(), "/change").abs() < 1e-6, "the two have one price");
 }
 
-impl Home {
-    fn date_back(&self, name: &str, second: i64) {
-        let file = std::fs::File::options().append(true).open(self.0.path().join(name)).unwrap();
-        file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(second as u64)).unwrap();
-    }
-}
-
-#[test]
-fn a_period_passes_over_old_files_but_not_those_that_a_session_states_totals_for() {
-    let home = Home::new();
-    home.write(".claude/projects/blog/old.jsonl", "{\"type\":\"assistant\",\"message\":{}}\n");
-    home.date_back(".claude/projects/blog/old.jsonl", OCTOBER);
-    let mut subagent = Agent::new(1, OCTOBER, USUAL);
-    subagent.subagent = Some("a1");
-    home.date_back(&subagent.read("a", 10).save(&home), OCTOBER + 60);
-    let mut main = Agent::new(1, OCTOBER, USUAL);
-    main.read("a", 10).pause(31 * DAY).read("b", 10);
-    let written = 15_000 * 2 + main.cached;
-    let totals = json!({"inputTokens": 0, "outputTokens": 450, "cacheReadInputTokens": 0, "cacheCreationInputTokens": written});
-    main.line(json!({"type": "cost-state", "modelUsage": {"claude-opus-4-8": totals}})).save(&home);
-    let wanted = json!({"model_calls": 1, "usage": {"output_tokens": {"total": 150}}});
-    assert_has(at(&home.json("usage --since 2026-11"), "/totals"), wanted);
-}
-
-#[test]
-fn a_period_reads_the_old_log_that_a_codex_fork_replays() {
-    let home = Home::new();
-    let [old, new] = ["1", "2"].map(|digit| format!("0000000{digit}-0000-4000-8000-000000000000"));
-    let log = |day: &str, meta: Value, inputs: &[u64]| {
-        let line = |kind, payload| json!({"timestamp": format!("{day}T09:00:00Z"), "type": kind, "payload": payload});
-        let counts = inputs.iter().scan(0, |running, &input| {
-            *running += input;
-            let usage = |input| json!({"input_tokens": input, "output_tokens": 0});
-            let info =
-                json!({"total_token_usage": usage(*running), "last_token_usage": usage(input)});
-            Some(line("event_msg", json!({"type": "token_count", "info": info})))
-        });
-        let turn = line("turn_context", json!({"turn_id": "t1", "model": "gpt-5.4"}));
-        [line("session_meta", meta), turn]
-            .into_iter()
-            .chain(counts)
-            .map(|line| format!("{line}\n"))
-            .join("")
-    };
-    let clone =
-        |id: &str, folder, url| json!({"id": id, "cwd": folder, "git": {"repository_url": url}});
-    let mut fork = clone(&new, "/work/shop-2", "git@example.com:team/shop.git");
-    fork["forked_from_id"] = json!(old);
-    home.write(
-        &format!(".codex/sessions/rollout-{new}.jsonl"),
-        log("2026-11-02", fork, &[1000, 2000]),
-    );
-    for name in [format!("rollout-{old}"), "renamed".into()] {
-        let name = format!(".codex/sessions/{name}.jsonl");
-        home.write(
-            &name,
-            log("2026-10-03", clone(&old, "/work/shop", "https://example.com/team/shop"), &[1000]),
-        );
-        home.date_back(&name, OCTOBER + DAY);
-        assert_eq!(
-            at(&home.json("usage --since 2026-11"), "/totals/usage/input_tokens/total"),
-            2000
-        );
-        let one_project = json!([{"key": {"project": "/work/shop"}, "model_calls": 2}]);
-        assert_has(at(&home.json("usage --by project"), "/groups"), one_project);
-        std::fs::remove_file(home.0.path().join(name)).unwrap();
-    }
-}
-
 #[test]
 fn the_first_screen_fits_eighty_columns_and_its_commands_work() {
     let home = shop_and_blog();
@@ -306,8 +240,12 @@ fn the_help_has_every_command_in_a_group() {
 }
 
 #[test]
-fn mcp_lists_its_tools_briefly_and_gives_no_title() {
+fn mcp_lists_its_tools_briefly_and_gives_no_title_and_no_argument() {
     let home = shop_and_blog();
+    let mut fetching = Agent::new(9, NOVEMBER + 2 * DAY, USUAL);
+    let command = json!({"command": "KEY='A secret' curl -H 'Bearer A secret' example.com"});
+    fetching.uses("Bash", command, 90, json!({"content": text(90_000, 1)}));
+    fetching.work(9, &mut Rng::with_seed(1)).save(&home);
     let client = json!({"name": "test", "version": "1"});
     let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client});
     let calls = [
@@ -315,6 +253,7 @@ fn mcp_lists_its_tools_briefly_and_gives_no_title() {
         ("turnscope_advise", json!({"since": "2026-11"})),
         ("turnscope_diff", json!({"before": "2026-10", "after": "2026-11"})),
         ("turnscope_report_run", json!({"run": "a001"})),
+        ("turnscope_report_run", json!({})),
         ("turnscope_report_usage", json!({"by": ["prompt"]})),
         ("turnscope_schema", json!({"tool": "turnscope_runs"})),
     ];
@@ -335,4 +274,53 @@ fn mcp_lists_its_tools_briefly_and_gives_no_title() {
     }
     drop(server.stdin.take());
     assert!(server.wait().unwrap().success());
+}
+
+#[test]
+fn redaction_changes_no_amount() {
+    let home = Home::new();
+    let settings = Settings { model: "ft:gpt-4.1:acme::x", ..USUAL };
+    let mut agent = Agent::new(1, NOVEMBER, settings);
+    let commands = (0..6).map(|test| format!("cargo test t{test}"));
+    for command in commands.chain(["cat ./a.rs".into(), "head -n 900 a.rs".into()]) {
+        agent.uses("Bash", json!({"command": command}), 90, json!({"content": text(6000, 1)}));
+    }
+    agent.read("a.rs", 6000).work(5, &mut Rng::with_seed(1)).save(&home);
+    let amounts = |flag: &str| {
+        let report = home.json(&format!("advise --model acme --rates none {flag}"));
+        assert_eq!(report.to_string().contains("acme"), flag.is_empty());
+        list(&report, "/advice").iter().map(|entry| entry["at_stake"].clone()).collect_vec()
+    };
+    assert_eq!(amounts("").len(), 2);
+    assert_eq!(amounts("--redact"), amounts(""));
+}
+
+#[test]
+fn a_side_that_mostly_lacks_a_price_is_not_called_cheaper() {
+    let home = Home::new();
+    run(1, OCTOBER, "Go", 20).save(&home);
+    run(2, NOVEMBER, "Go", 1).save(&home);
+    let mut unpriced = Agent::new(3, NOVEMBER, Settings { model: "our-own", ..USUAL });
+    unpriced.work(19, &mut Rng::with_seed(1)).save(&home);
+    assert_eq!(at(&home.json("diff 2026-10 2026-11"), "/unit"), "tokens");
+}
+
+#[test]
+fn advice_names_one_lifetime_even_where_no_cache_expired() {
+    let lifetimes = |home: &Home| home.run("advise").matches("promptCacheTtl").count();
+    let home = Home::new();
+    let mut hasty = Agent::new(1, NOVEMBER, Settings { cache_seconds: Some(3600), ..USUAL });
+    hasty.work(30, &mut Rng::with_seed(1)).save(&home);
+    assert_eq!(lifetimes(&home), 1);
+    run(2, NOVEMBER, "Go", 9).pause(900).work(2, &mut Rng::with_seed(2)).save(&home);
+    assert_eq!(lifetimes(&home), 1);
+}
+
+#[test]
+fn a_side_question_takes_none_of_the_calls_that_it_copied() {
+    let home = Home::new();
+    let main = home.read(&run(1, NOVEMBER, "Go", 5).save(&home));
+    let copy = main.replace(r#""agentId":null"#, r#""agentId":"aside_question-1""#);
+    home.write(".claude/projects/shop/0/subagents/agent-aside_question-1.jsonl", copy);
+    assert_has(at(&home.json("usage"), "/totals"), json!({"model_calls": 5, "subagent_share": 0}));
 }

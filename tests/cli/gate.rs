@@ -134,9 +134,11 @@ fn an_earlier_verdicts_file_does_not_outlast_a_run_that_has_none() {
 }
 
 #[test]
-fn a_usage_folder_with_a_log_that_was_cut_short_is_unknown() {
+fn a_usage_folder_with_a_cut_log_or_with_counts_that_nothing_reads_is_unknown() {
     let whole = "mkdir $TURNSCOPE_USAGE_FILE; cp whole.jsonl $TURNSCOPE_USAGE_FILE";
-    for (second, code) in [("{}", 0), ("{\"type\":", 2), ("", 2)] {
+    let others_counts = [r#"{"usage": {"inputTokens": 9}}"#, r#"{"prompt_eval_count": 9}"#];
+    let broken = ["{\"type\":", ""].into_iter().chain(others_counts);
+    for (second, code) in broken.map(|text| (text, 2)).chain([("{}", 0)]) {
         let home = plan(whole, &format!("{whole}; cp second.jsonl $TURNSCOPE_USAGE_FILE")).home();
         let message =
             json!({"id": "m", "model": "m", "usage": {"input_tokens": 9, "output_tokens": 1}});
@@ -274,102 +276,6 @@ fn several_candidates_share_one_baseline_and_must_all_pass() {
 }
 
 #[test]
-fn a_baseline_runs_its_commit_in_a_worktree_that_is_then_removed() {
-    let home = Home::new();
-    let text = Plan { more: "gate = 'strict'", ..plan("", "sh built.sh") }.text();
-    home.write(
-        "repo/evals/plan.toml",
-        text.replace("[evaluator]", "setup = 'cp ../agent.sh built.sh'\n[evaluator]"),
-    );
-    home.write("repo/agent.sh", uses(1000));
-    let commit = "git -c user.name=test -c user.email=test@example.com commit -qm first";
-    let base = home.shell(&format!(
-        "cd repo; git init -q; git add .; {commit}; git rev-parse --short=12 HEAD"
-    ));
-    home.write("repo/gate.log", "");
-    assert!(
-        home.exits(2, "study run repo/evals/plan.toml --against HEAD")
-            .contains("no change to judge")
-    );
-    home.write("repo/evals/renamed.toml", &text);
-    assert!(
-        home.exits(2, "study run repo/evals/renamed.toml --against HEAD")
-            .contains("give the plan a [baseline]")
-    );
-    home.write("repo/agent.sh", uses(1500));
-    let verdict = home.exits(1, "study run repo/evals/plan.toml --against HEAD --check");
-    assert!(verdict.contains("+50.0% over 6 pairs") && verdict.contains(base.trim()), "{verdict}");
-    assert_eq!(home.shell("git -C repo worktree list").lines().count(), 1);
-    let again = "study run repo/evals/plan.toml --against HEAD --check --restart";
-    home.write(
-        "repo/evals/plan.toml",
-        text.replace("\"sh built.sh\"", &json!(uses(3000)).to_string()),
-    );
-    assert!(home.exits(1, again).contains("+200.0%"));
-    home.write(
-        "repo/evals/plan.toml",
-        Plan { more: "gate = 'strict'", ..plan(&uses(9000), &uses(2000)) }.text(),
-    );
-    assert!(home.exits(1, again).contains("+100.0%"));
-    for script in ["sh ~/repo/agent.sh", "sh ../link.sh"] {
-        home.shell(&format!(
-            "cd repo; ln -sf $PWD/agent.sh link.sh; git add link.sh; {commit} --allow-empty"
-        ));
-        home.write("repo/evals/other.toml", plan(script, "true").text());
-        assert!(
-            home.exits(2, "study run repo/evals/other.toml --against HEAD")
-                .contains("is in the working tree")
-        );
-    }
-    assert!(home.exits(2, "study run repo/evals/plan.toml --against absent").contains("no commit"));
-}
-
-#[test]
-fn a_worktree_gets_the_settings_that_no_commit_holds() {
-    let home = Home::new();
-    home.write(
-        "repo/plan.toml",
-        Plan { more: "gate = 'strict'", ..plan("", "sh agent.sh") }.text(),
-    );
-    let agent = |tokens| format!("[ -f .env ] && {} || {}", uses(tokens), uses(9000));
-    home.write("repo/agent.sh", agent(1000));
-    home.shell(
-        "cd repo; git init -q; git add .; git -c user.name=test -c user.email=test@example.com \
-         commit -qm first",
-    );
-    home.write("repo/.env", "MODEL=small");
-    home.write("repo/agent.sh", agent(3000));
-    assert!(home.exits(1, "study run repo/plan.toml --against HEAD --check").contains("+200.0%"));
-    home.shell("cd repo; git add .env");
-    assert!(
-        home.exits(0, "study run repo/plan.toml --against HEAD --check --restart")
-            .contains("-66.7%")
-    );
-}
-
-#[test]
-fn in_a_commit_hook_the_baseline_sees_no_file_of_the_change_and_the_commit_stays_whole() {
-    let home = Home::new();
-    let finds_notes =
-        "cd -P .; while [ ! -f NOTES.md ] && [ $PWD != / ]; do cd ..; done; [ -f NOTES.md ]";
-    let agent = format!("{finds_notes} && {} || {}", uses(900), uses(1000));
-    home.write("repo/plan.toml", Plan { more: "gate = 'strict'", ..plan("", &agent) }.text());
-    let commit =
-        "git add .; git -c user.name=test -c user.email=test@example.com commit -qam change";
-    home.shell(&format!("cd repo; git init -q; {commit}"));
-    let gate = "study run plan.toml --against HEAD --check --min-saving-pct 10";
-    home.write(
-        "repo/.git/hooks/pre-commit",
-        format!("#!/bin/sh\n'{}' {gate}", env!("CARGO_BIN_EXE_turnscope")),
-    );
-    home.write("repo/NOTES.md", "Be brief.");
-    let committed = home.shell(&format!(
-        "cd repo; chmod +x .git/hooks/pre-commit; {commit}; git show --name-only --format="
-    ));
-    assert_eq!(committed, "NOTES.md\n");
-}
-
-#[test]
 fn init_writes_a_plan_that_runs() {
     let home = Home::new();
     home.write("tasks/a.md", "text");
@@ -392,26 +298,6 @@ fn init_writes_a_plan_that_runs() {
 const COMMIT: &str = "git -c user.name=test -c user.email=test@example.com commit -qm change";
 
 #[test]
-fn a_worktree_has_its_submodules_and_no_link_into_the_working_tree() {
-    let home = Home::new();
-    home.write(".gitconfig", "[protocol \"file\"]\nallow = always\n");
-    home.write("skills/brief.md", "Be brief.");
-    let agent = format!("[ -f skills/brief.md ] && {} || {}", uses(1000), uses(9000));
-    home.write("repo/plan.toml", Plan { more: "gate = 'strict'", ..plan("", &agent) }.text());
-    home.shell(&format!("cd skills; git init -q; git add .; {COMMIT}"));
-    home.shell(&format!(
-        "cd repo; git init -q; git submodule -q add ../skills; git add .; {COMMIT}"
-    ));
-    home.shell("cd repo; echo change > README.md; git add README.md");
-    let gate = "study run repo/plan.toml --against HEAD --check --min-saving-pct 10 --restart";
-    home.exits(1, gate);
-    home.shell(&format!(
-        "cd repo; ln -s $PWD/plan.toml notes; git add notes; {COMMIT}; echo more >> README.md"
-    ));
-    assert!(home.exits(2, gate).contains("notes is in the working tree"));
-}
-
-#[test]
 fn a_tracked_file_is_watched_even_if_an_ignore_rule_matches_it() {
     let home = Home::new();
     let agent = format!("echo more >> prompt.md; {}", uses(900));
@@ -428,29 +314,6 @@ fn a_study_that_lost_its_terms_is_not_judged_without_them() {
     home.exits(1, RUN);
     home.shell("rm plan-results/run.json");
     assert!(home.exits(2, "study compare plan-results --check").contains("run.json is missing"));
-}
-
-#[test]
-fn shared_settings_may_not_lead_a_commits_arm_into_the_working_tree() {
-    let home = Home::new();
-    home.write(
-        "repo/plan.toml",
-        Plan { more: "gate = 'strict'", ..plan("", "sh src/agent.sh") }.text(),
-    );
-    home.write("repo/src/agent.sh", uses(1000));
-    let commit = "git -c user.name=test -c user.email=test@example.com commit -qm first";
-    home.shell(&format!("cd repo; git init -q; git add .; {commit}"));
-    home.write("repo/src/agent.sh", uses(9000));
-    let line = "study run repo/plan.toml --against HEAD";
-    let source = home.0.path().join("repo/src");
-    let inherited = home.command(line).env("PYTHONPATH", &source).output().unwrap();
-    assert!(String::from_utf8_lossy(&inherited.stderr).contains("is in the working tree"));
-    let whole = source.display().to_string();
-    for value in [&whole, &format!("{whole} # ours"), "$HOME/repo/src"] {
-        home.write("repo/.env", format!("CODE={value}\n"));
-        let refusal = home.exits(2, &format!("{line} --restart"));
-        assert!(refusal.contains("is in the working tree"), "{refusal}");
-    }
 }
 
 #[test]

@@ -61,7 +61,12 @@ fn an_inspect_grader_is_no_agent_and_its_options_must_agree() {
     let log = |agent: u64, grader: u64, options: Value| {
         let call = |input: u64, span: &str| {
             let usage = json!({"input_tokens": input, "output_tokens": 0, "total_tokens": input});
-            json!({"event": "model", "model": "openai/gpt-5", "span_id": span, "output": {"usage": usage}})
+            json!({
+                "event": "model",
+                "model": "openai/gpt-5",
+                "span_id": span,
+                "output": {"usage": usage},
+            })
         };
         let events = [
             call(agent, "solve"),
@@ -70,7 +75,10 @@ fn an_inspect_grader_is_no_agent_and_its_options_must_agree() {
         ];
         let sample =
             json!({"id": 1, "input": "q", "scores": {"match": {"value": "C"}}, "events": events});
-        let plan = json!({"eval_id": agent.to_string(), "scorers": [{"name": "match", "options": options}]});
+        let plan = json!({
+            "eval_id": agent.to_string(),
+            "scorers": [{"name": "match", "options": options}],
+        });
         json!({"eval": plan, "plan": {}, "samples": [sample]}).to_string()
     };
     let baseline = log(1000, 3000, json!({"location": "exact"}));
@@ -88,4 +96,66 @@ fn a_tables_cost_in_another_currency_or_of_zero_beside_tokens_is_no_saving() {
         verdict(&table(before), &table(after), "csv", "--objective cost --currency USD")
     };
     assert_eq!([judge("$10", "$9"), judge("¥150", "$9"), judge("$10", "0")], [0, 2, 2]);
+}
+
+fn inspect_log(name: &str, samples: impl Iterator<Item = Value>) -> String {
+    let samples = samples.zip(1..).map(|(more, id)| {
+        let sample = json!({"id": id, "input": "q", "scores": {"match": {"value": "C"}}});
+        changed(sample, &more)
+    });
+    json!({"eval": {"eval_id": name}, "plan": {}, "samples": Value::from_iter(samples)}).to_string()
+}
+
+fn inspect_call(input: u64) -> Value {
+    let usage = json!({"input_tokens": input, "output_tokens": 0, "total_tokens": input});
+    json!({"event": "model", "model": "openai/gpt-5", "output": {"usage": usage}})
+}
+
+#[test]
+fn a_replayed_sample_has_no_duration() {
+    let log = |seconds: u64, cache: &str| {
+        let call = changed(inspect_call(9), &json!({"cache": cache}));
+        inspect_log(cache, [json!({"total_time": seconds, "events": [call]})].into_iter())
+    };
+    let against = |other: String| verdict(&log(9, ""), &other, "json", "--objective duration_ms");
+    assert_eq!([against(log(1, "write")), against(log(1, "read"))], [0, 2]);
+}
+
+#[test]
+fn a_runaway_that_ends_in_a_failed_call_keeps_what_it_was_seen_to_use() {
+    const JUDGE: &str = "study compare study.json --check --gate statistical \
+        --max-pass-drop-pct 15 --max-regression-pct 20";
+    for (input, code) in [(1000, 0), (900_000, 2)] {
+        let home = Home::new();
+        let usual = || json!({"events": [inspect_call(1000)]});
+        let failed = json!({"event": "model", "model": "openai/gpt-5", "error": "timeout"});
+        let last = json!({"events": [inspect_call(input), failed], "error": {"message": "x"}});
+        home.write("a.json", inspect_log("a", std::iter::repeat_with(usual).take(60)));
+        home.write(
+            "b.json",
+            inspect_log("b", std::iter::repeat_with(usual).take(59).chain([last])),
+        );
+        home.run("study import a.json b.json -o study.json --objective input_tokens");
+        home.exits(code, JUDGE);
+
+        // A record that counts its calls and withholds their tokens could be of any size.
+        let mut study: Value = serde_json::from_str(&home.read("study.json")).unwrap();
+        let records = study["records"].as_array_mut().unwrap().iter_mut();
+        for record in records.filter(|record| record["status"] == "failed") {
+            record["metrics"] = json!({"turns": 2});
+        }
+        home.write("study.json", study.to_string());
+        home.exits(2, JUDGE);
+    }
+}
+
+#[test]
+fn a_report_gives_a_trial_that_timed_out_its_lower_bound() {
+    let home = Home::new();
+    home.run("account @/examples/session.jsonl -o report.json");
+    home.run("study init s --task-text a=b --trials 1 --intervention x --objective input_tokens");
+    let record = "study record s --config candidate --task-id a --trial-id 1 --report report.json";
+    home.exits(2, &format!("{record} --status completed"));
+    home.run(&format!("{record} --status timeout"));
+    assert!(home.json("study compare s").to_string().contains("10097563"));
 }

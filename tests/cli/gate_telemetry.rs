@@ -202,8 +202,19 @@ fn a_session_that_began_and_reported_nothing_is_not_free() {
 
 #[test]
 fn one_span_explains_no_more_than_one_call() {
-    let logged = |id| json!({"attributes": [attribute("gen_ai.usage.input_tokens", 1000), attribute("gen_ai.response.id", id)]});
-    let cut = json!({"spanId": "09", "droppedAttributesCount": 6, "attributes": [attribute("gen_ai.output.messages", "[]")]});
+    let logged = |id| {
+        json!({
+            "attributes": [
+                attribute("gen_ai.usage.input_tokens", 1000),
+                attribute("gen_ai.response.id", id),
+            ]
+        })
+    };
+    let cut = json!({
+        "spanId": "09",
+        "droppedAttributesCount": 6,
+        "attributes": [attribute("gen_ai.output.messages", "[]")],
+    });
     let foreign = json!({
         "spanId": "09",
         "startTimeUnixNano": "1788000030000000000",

@@ -12,9 +12,12 @@ mod gate;
 mod gate_imports;
 #[cfg(unix)]
 mod gate_telemetry;
+#[cfg(unix)]
+mod gate_worktrees;
 mod identity;
 mod ledger;
 mod notes;
+mod periods;
 mod places;
 #[cfg(unix)]
 mod plans;
@@ -248,7 +251,13 @@ impl Log {
         match file {
             Some(file) => self.line(
                 "user",
-                json!({"content": [{"type": "tool_result", "tool_use_id": id, "content": file.repeat(16_000)}]}),
+                json!({
+                    "content": [{
+                        "type": "tool_result",
+                        "tool_use_id": id,
+                        "content": file.repeat(16_000),
+                    }]
+                }),
             ),
             None => self,
         }

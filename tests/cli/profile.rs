@@ -83,7 +83,11 @@ fn replies_without_a_final_count_are_sized_by_their_bytes_and_enter_no_total() {
 #[test]
 fn the_start_and_the_replies_are_opened() {
     let mut agent = agent();
-    let hook = json!({"type": "hook_additional_context", "hookName": "SessionStart", "content": [text(900, "")]});
+    let hook = json!({
+        "type": "hook_additional_context",
+        "hookName": "SessionStart",
+        "content": [text(900, "")],
+    });
     let memory =
         json!({"path": "/home/dev/shop/web/CLAUDE.md", "content": {"content": text(2000, "")}});
     agent
@@ -114,7 +118,11 @@ fn a_miss_names_the_tools_that_were_loaded_and_both_models_of_a_switch() {
         .cached = 0;
     agent.read("a", 10).cached = 0;
     agent.settings.model = "claude-haiku-4-5";
-    let switch = json!({"cause": "model_changed", "earlier_model": "claude-opus-4-8", "model": "claude-haiku-4-5"});
+    let switch = json!({
+        "cause": "model_changed",
+        "earlier_model": "claude-opus-4-8",
+        "model": "claude-haiku-4-5",
+    });
     let misses = json!([{"cause": "tools_loaded", "at": "2026-11-02T09:00:10Z"}, switch]);
     assert_has(&report(agent.read("b", 10)), json!({"cache_misses": misses}));
 }
@@ -156,7 +164,11 @@ fn commands_are_named_inside_scripts_and_text() {
     }
     let reply = |input| {
         let usage = json!({"prompt_tokens": input, "completion_tokens": 20});
-        json!({"role": "assistant", "content": "Look.\n```bash\ncat cart.py\n```", "extra": {"response": {"usage": usage}}})
+        json!({
+            "role": "assistant",
+            "content": "Look.\n```bash\ncat cart.py\n```",
+            "extra": {"response": {"usage": usage}},
+        })
     };
     let result = json!({"role": "user", "content": text(3000, "<returncode>0</returncode>")});
     let messages = [json!({"role": "user", "content": "Fix it"}), reply(500), result, reply(3520)];
@@ -188,7 +200,13 @@ fn a_timestamp_in_a_system_prompt_is_found_and_placed() {
         let attributes = attributes
             .map(|(key, value): (_, String)| json!({"key": key, "value": {"stringValue": value}}));
         let start = format!("179361000{call}000000000");
-        json!({"traceId": "a1", "spanId": format!("0{call}"), "startTimeUnixNano": start, "endTimeUnixNano": start, "attributes": attributes})
+        json!({
+            "traceId": "a1",
+            "spanId": format!("0{call}"),
+            "startTimeUnixNano": start,
+            "endTimeUnixNano": start,
+            "attributes": attributes,
+        })
     };
     let home = Home::new();
     let spans: Vec<_> = (1..6).map(span).collect();

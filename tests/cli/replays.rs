@@ -144,7 +144,11 @@ fn disabling_a_server() {
             if advice.is_none() {
                 // Its text is denser than the replies are.
                 let blocks = [text(6000, "rules")];
-                let listing = json!({"type": "mcp_instructions_delta", "addedNames": ["db"], "addedBlocks": blocks});
+                let listing = json!({
+                    "type": "mcp_instructions_delta",
+                    "addedNames": ["db"],
+                    "addedBlocks": blocks,
+                });
                 agent.attach(listing, 6500);
             }
             agent.work(25, dice);

@@ -1,6 +1,7 @@
 //! The two sides of a diff, from the words that name them.
 
 use anyhow::{Context, Result, ensure};
+use itertools::izip;
 use turnscope_core::diff::{Diff, Side};
 use turnscope_core::run::Run;
 use turnscope_core::selection::Scope;
@@ -38,22 +39,35 @@ impl Operand {
         }
     }
 
-    /// Equal spans on either side of the start of a day. They reach up to today, or as far as the
-    /// scope's own period allows.
+    /// Equal spans on either side of the start of a day. They reach up to yesterday, since today is
+    /// not over, or as far as the scope's own period allows.
     pub fn around(word: &str, scope: &Scope) -> Result<[Self; 2]> {
         let first = days("--at", word, &scope.zone)?.first;
-        let mut after = Days { first, last: scope.until.unwrap_or_else(|| today(&scope.zone)) };
+        let today = today(&scope.zone);
+        let latest = if first < today { today.yesterday()? } else { today };
+        let mut after = Days { first, last: scope.until.map_or(latest, |until| until.min(latest)) };
+
         if let Some(since) = scope.since {
             let room = Days { first: since, last: first }.length() - 1;
             after.last = after.last.min(plus(first, room - 1).unwrap_or(first));
         }
-        let before = after.before().with_context(|| format!("--at {word} leaves no day on one side; it must lie after --since, and not after --until or today"))?;
+        let before = after.before().with_context(|| {
+            format!(
+                "--at {word} leaves no day on one side; it must lie after --since, and not \
+            after --until or today"
+            )
+        })?;
         Ok([Self::Period(before), Self::Period(after)])
     }
 
-    fn name(&self) -> String {
+    fn name(&self, common: &Scope) -> String {
         match self {
-            Self::Period(days) => days.to_string(),
+            Self::Period(days) => {
+                let Scope { since, until, .. } = days.of(common);
+                let days = since.zip(until).map_or(*days, |(first, last)| Days { first, last });
+                let is_over = days.last < today(&common.zone);
+                if is_over { days.to_string() } else { format!("{days} so far") }
+            }
             Self::Run(id) => id.clone(),
             Self::Logs(logs) => logs.name(),
             Self::Runs { name, .. } => name.clone(),
@@ -83,18 +97,19 @@ impl Workspace {
             wide.filter.runs.clear();
             own = Some(self.origin.select(&wide, Detail::Full)?);
         }
-        let mut names = operands.each_ref().map(Operand::name);
+        let mut names = operands.each_ref().map(|operand| operand.name(scope));
         let mut sides = Vec::new();
-        for ((operand, own_scope), name) in operands.into_iter().zip(own_scopes).zip(&mut names) {
+        let described = izip!(operands, own_scopes, &mut names, ["before", "after"]);
+        for (operand, own_scope, name, label) in described {
             if self.audience == Audience::Public && !matches!(operand, Operand::Period(_)) {
-                *name = if sides.is_empty() { "before" } else { "after" }.into();
+                *name = label.into();
             }
             sides.push(match (operand, own.as_mut().zip(own_scope)) {
                 (Operand::Logs(logs), _) => logs.select(scope, Detail::Full)?.0,
                 (Operand::Runs { runs, .. }, _) => Selected::new(runs, scope, Vec::new())?,
                 (_, own) => {
                     let (own, scope) = own.context("the workspace was read for this side")?;
-                    own.part(&scope, sides.is_empty())?
+                    own.part(&scope, label == "before")?
                 }
             });
         }
@@ -112,11 +127,12 @@ impl Selected {
     fn part(&mut self, scope: &Scope, keeps_them: bool) -> Result<Self> {
         let mut runs = if keeps_them { Vec::new() } else { std::mem::take(&mut self.runs) };
         let reaches_in = |run: &&Run| {
-            let is_named = scope.filter.runs.is_empty()
-                || scope.filter.runs.iter().any(|word| run.id.starts_with(word));
-            is_named
-                && (!run.damage.is_empty()
-                    || run.calls().any(|call| call.at_ms.is_none() || scope.holds_call(call)))
+            if scope.filter.runs.is_empty() {
+                !run.damage.is_empty()
+                    || run.calls().any(|call| call.at_ms.is_none() || scope.holds_call(call))
+            } else {
+                scope.filter.runs.iter().any(|word| run.id.starts_with(word))
+            }
         };
         runs.extend(self.runs.iter().filter(reaches_in).cloned());
         let mut picking = scope.clone();

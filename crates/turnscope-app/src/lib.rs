@@ -24,7 +24,7 @@ pub use choose::{Pick, require_single_calls};
 pub use diffing::Operand;
 pub use listing::listing;
 pub use logs::{Logs, Picked, Reported, open_all};
-pub use measure::Measured;
+pub use measure::{Measured, with_known_tokens};
 pub use operate::{Input, Operating};
 pub use period::{PeriodWords, today};
 pub use rate_choice::{RateChoice, updated_list};

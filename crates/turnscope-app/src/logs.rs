@@ -85,7 +85,12 @@ impl Logs {
         detail: Detail,
     ) -> Result<(Selected, Vec<OwnRates>)> {
         ensure!(scope.filter.users.is_empty(), NO_USERS);
-        let options = Options { detail, since_ms: scope.first_ms(), ..self.options.clone() };
+        let options = Options {
+            detail,
+            since_ms: scope.first_ms(),
+            needs_all_clones: !scope.filter.projects.is_empty(),
+            ..self.options.clone()
+        };
         let Import { runs, diagnostics, own_rates, .. } = self.import_with(&options)?;
         Ok((Selected::new(runs, scope, diagnostics)?, own_rates))
     }
@@ -143,8 +148,11 @@ impl Logs {
 
     /// The run comes whole, though the scope may hold only some of its calls.
     pub fn pick(&self, pick: &Pick, scope: &Scope) -> Result<Picked> {
-        let (Selected { mut runs, mut diagnostics, scope }, own_rates) =
-            self.select(scope, Detail::Full)?;
+        let all_time = Scope { since: None, ..scope.clone() };
+        let (Selected { mut runs, mut diagnostics, .. }, own_rates) =
+            self.select(&all_time, Detail::Full)?;
+        let scope = scope.clone();
+
         let found = runs.len();
         runs.retain(|run| run.threads.is_empty() || run.calls().any(|call| scope.holds_call(call)));
         let is_narrowed = runs.len() < found || scope.filter.picks_runs() || scope.since.is_some();

@@ -8,7 +8,8 @@ use jiff::{Span, Timestamp};
 use turnscope_core::run::Assumptions;
 use turnscope_core::selection::{Filter, Scope};
 
-const FORMS: &str = "give a day such as 2026-11-03, a month such as 2026-11, `today`, `yesterday`, or `7d` for the last seven days";
+const FORMS: &str = "give a day such as 2026-11-03, a month such as 2026-11, `today`, \
+    `yesterday`, or `7d` for the last seven days";
 
 /// Both days are included.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,9 +43,20 @@ impl Days {
 
     /// One word, or two with `..` between them.
     pub fn parse(words: &str, today: Date) -> Option<Self> {
-        let (first, last) = words.split_once("..").unwrap_or((words, words));
-        let last = if last.is_empty() { today } else { Self::of_word(last, today)?.last };
+        let Some((first, last)) = words.split_once("..") else {
+            return Self::of_word(words, today);
+        };
+        let last = if last.is_empty() { today } else { Self::last_up_to(last, today)? };
+
         Some(Self { first: Self::of_word(first, today)?.first, last })
+    }
+
+    /// Up to `7d` is all that came before the last seven days.
+    fn last_up_to(word: &str, today: Date) -> Option<Date> {
+        let Self { first, last } = Self::of_word(word, today)?;
+        let counts_back = word.starts_with(|letter: char| letter.is_ascii_digit())
+            && word.ends_with(char::is_alphabetic);
+        if counts_back { first.yesterday().ok() } else { Some(last) }
     }
 
     fn of_word(word: &str, today: Date) -> Option<Self> {
@@ -59,6 +71,8 @@ impl Days {
         let day = match &*word {
             "today" => today,
             "yesterday" => today.yesterday().ok()?,
+            // A time of day would be dropped.
+            time if time.contains([':', 't', ' ']) => return None,
             date => date.parse().ok()?,
         };
         Some(Self { first: day, last: day })
@@ -73,8 +87,11 @@ impl Days {
         Self::ending(self.first.yesterday().ok()?, self.length())
     }
 
+    /// Those of the scope's calls that are on these days.
     pub fn of(self, scope: &Scope) -> Scope {
-        Scope { since: Some(self.first), until: Some(self.last), ..scope.clone() }
+        let since = scope.since.map_or(self.first, |since| since.max(self.first));
+        let until = scope.until.map_or(self.last, |until| until.min(self.last));
+        Scope { since: Some(since), until: Some(until), ..scope.clone() }
     }
 }
 
@@ -104,14 +121,10 @@ impl PeriodWords {
             })?,
         };
         let since = self.since.as_deref().map(|word| days("--since", word, &zone)).transpose()?;
-        let mut until = None;
-        if let Some(word) = &self.until {
-            let Days { first, last } = days("--until", word, &zone)?;
-            // Up to `7d` is all that came before the last seven days.
-            let counts_back = word.starts_with(|letter: char| letter.is_ascii_digit())
-                && word.ends_with(char::is_alphabetic);
-            until = if counts_back { first.yesterday().ok() } else { Some(last) };
-        }
+        let last_day = |word| {
+            Days::last_up_to(word, today(&zone)).with_context(|| format!("--until {word}: {FORMS}"))
+        };
+        let until = self.until.as_deref().map(last_day).transpose()?;
         let since = since.map(|days| days.first);
         ensure!(
             since.zip(until).is_none_or(|(since, until)| since <= until),

@@ -14,7 +14,7 @@ use crate::listing::listing;
 pub enum Audience {
     /// The user's own screen and files.
     Owner,
-    /// A model, which gets no title and no opening of a prompt.
+    /// A model, which gets no title, no opening of a prompt and no command's arguments.
     Agent,
     /// Anyone: paths, commands and ids become labels too.
     Public,
@@ -59,7 +59,10 @@ impl Audience {
         for Selected { runs, scope, diagnostics } in selections {
             match self {
                 Self::Owner => {}
-                Self::Agent => runs.iter_mut().for_each(Run::forget_prompts),
+                Self::Agent => {
+                    runs.iter_mut().for_each(Run::forget_prompts);
+                    runs.iter_mut().for_each(Run::forget_arguments);
+                }
                 Self::Public => {
                     runs.iter_mut().for_each(|run| redactor.redact(run));
                     scope.filter = redactor.filter(&scope.filter);

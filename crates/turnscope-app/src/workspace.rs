@@ -32,7 +32,7 @@ impl Origin {
             Self::Logs(logs) => logs.select(scope, detail).map(|(selected, _)| selected),
             Self::Ledger(location) => {
                 let opened = ledger::open(location, Access::Read)?;
-                let mut runs = opened.ledger.runs(scope).context(opened.name)?;
+                let mut runs = opened.ledger.runs(&with_all_clones(scope)).context(opened.name)?;
                 runs.iter_mut().for_each(|run| run.assume(scope.assumptions));
                 Selected::new(runs, scope, Vec::new())
             }
@@ -75,7 +75,10 @@ impl Workspace {
         let filter = &query.scope.filter;
         let mut entries = Vec::new();
         if query.has(Key::Project) || filter.picks_runs() {
-            entries = opened.ledger.entries(&query.scope).context(opened.name.clone())?;
+            entries = opened
+                .ledger
+                .entries(&with_all_clones(&query.scope))
+                .context(opened.name.clone())?;
         }
         let directory = Directory::new(&entries, filter).map_err(no_single_run)?;
         opened.ledger.usage(query, &directory, &self.rates).context(opened.name)
@@ -130,6 +133,15 @@ impl Workspace {
             Origin::Logs(logs) => Some(logs),
             Origin::Ledger(_) => None,
         }
+    }
+}
+
+/// A project may be asked for by the name of a clone that has no call in the period.
+fn with_all_clones(scope: &Scope) -> Scope {
+    if scope.filter.projects.is_empty() {
+        scope.clone()
+    } else {
+        Scope { since: None, until: None, ..scope.clone() }
     }
 }
 

@@ -103,6 +103,19 @@ impl Metrics {
         }
     }
 
+    /// No model answers without input, and tokens are never free. Such a zero stands for a figure
+    /// that was not known.
+    pub fn without_false_zeros(self) -> Self {
+        let is_some = |count: Option<Metric>| count.is_some_and(|count| count.get() > 0);
+        let has_answered = is_some(self.output_tokens);
+        let has_tokens = has_answered || is_some(self.input_tokens);
+        Self {
+            input_tokens: self.input_tokens.filter(|input| input.get() > 0 || !has_answered),
+            cost: self.cost.filter(|cost| !(cost.upper.is_zero() && has_tokens)),
+            ..self
+        }
+    }
+
     pub fn validate(&self) -> Result<(), Invalid> {
         match &self.cost {
             Some(cost) if cost.lower > cost.upper => Err(Invalid::at(

@@ -17,6 +17,8 @@ pub struct UnitRates {
     pub hour_write: f64,
     pub output: f64,
     pub search: f64,
+    /// There is no price, or the cost may be over twice what these rates give.
+    pub is_doubtful: bool,
 }
 
 /// How some input was billed.
@@ -67,11 +69,18 @@ impl Layers {
 
 impl UnitRates {
     /// Counts tokens in place of money.
-    pub const TOKENS: Self =
-        Self { fresh: 1.0, read: 1.0, write: 1.0, hour_write: 1.0, output: 1.0, search: 0.0 };
+    pub const TOKENS: Self = Self {
+        fresh: 1.0,
+        read: 1.0,
+        write: 1.0,
+        hour_write: 1.0,
+        output: 1.0,
+        search: 0.0,
+        is_doubtful: false,
+    };
     /// The proportions that most price lists have. They only rank, where there is no price.
     pub const TYPICAL: Self =
-        Self { fresh: 1.0, read: 0.1, write: 1.25, hour_write: 2.0, output: 5.0, search: 0.0 };
+        Self { fresh: 1.0, read: 0.1, write: 1.25, hour_write: 2.0, output: 5.0, ..Self::TOKENS };
 
     fn new(quote: &Quote, setting: &Setting, key: &ClassKey) -> Self {
         let cost = |total: Total| quote.price(&total, setting).0.at_least().to_f64();
@@ -85,12 +94,16 @@ impl UnitRates {
                 ..Total::default()
             })
         };
+        let fresh = Tokens {
+            cache_read: key.knows_cache_read.then_some(0),
+            cache_write: key.knows_cache_write.then_some(0),
+            ..one
+        };
+        let bounds = quote.price(&Total::of_tokens(fresh), setting).0.bounds();
         Self {
-            fresh: of_tokens(Tokens {
-                cache_read: key.knows_cache_read.then_some(0),
-                cache_write: key.knows_cache_write.then_some(0),
-                ..one
-            }),
+            is_doubtful: bounds.is_none_or(|bounds| bounds.upper > &bounds.lower + &bounds.lower),
+            fresh: of_tokens(fresh),
+
             read: of_tokens(Tokens { cache_read: Some(1), ..one }),
             write: write(0),
             hour_write: write(1),
@@ -112,6 +125,11 @@ impl UnitRates {
             0 => self.fresh,
             tokens => self.unread_cost(&layers) / tokens as f64,
         }
+    }
+
+    /// Nothing that takes these rates adds to a bill.
+    pub fn are_zero(&self) -> bool {
+        self.fresh + self.read + self.write + self.output + self.search == 0.0
     }
 
     pub fn input_cost(&self, total: &Total) -> f64 {

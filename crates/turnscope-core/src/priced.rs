@@ -91,7 +91,7 @@ impl<'r> PricedRun<'r> {
         Metrics {
             input_tokens: seen(usage.input_tokens.known),
             output_tokens: seen(usage.output_tokens.known),
-            turns: seen(tally.calls),
+            turns: seen(usage.input_tokens.known).and(seen(tally.calls)),
             duration_ms: None,
             cost: cost.and_then(|(cost, attribution)| {
                 MeasuredCost::new(Interval::exactly(cost), attribution)

@@ -5,13 +5,16 @@ use std::sync::{Arc, LazyLock};
 
 use compact_str::CompactString;
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use regress::Regex;
 
 use crate::numbering::Numbering;
 use crate::repetition::Findings;
 use crate::request::Label;
-use crate::run::{Declared, DeclaredCall, Diagnostic, MissCause, Name, Run, Setting};
+use crate::run::{
+    Declared, DeclaredCall, Diagnostic, MissCause, Name, Outline, Run, Setting, ToolUse,
+};
 use crate::selection::Filter;
 
 /// Each pattern's group says whose a model is, and the text beside it takes its place. None of them
@@ -97,15 +100,47 @@ impl Redactor {
         *setting = self.settings[setting].clone();
     }
 
+    /// The label of a command has an outline of its own, so that advice groups it as before.
+    fn target_label(&mut self, tool: &ToolUse, run: &Run) -> Option<Name> {
+        let target = run.relative(tool.target.as_deref()?);
+        if !tool.is_command {
+            return Some(self.label("target", target));
+        }
+        let Outline { program, file } = Outline::of(tool, target);
+        let program = self.label("program", program.as_deref().unwrap_or_default());
+        Some(match file {
+            Some(file) => {
+                format!("{program} ./{}", self.label("target", run.relative(&file))).into()
+            }
+            None => format!("{program} {}", self.label("target", target)).into(),
+        })
+    }
+
+    /// The words that pick the same models, now that their owners' names are gone.
+    fn model_words(&self, word: &str) -> Vec<String> {
+        let filter = Filter { models: vec![word.into()], ..Filter::default() };
+        let picked = self.settings.iter().filter(|(setting, _)| filter.admits(setting));
+        let picked = picked.map(|(_, redacted)| redacted).collect_vec();
+        if picked.is_empty() {
+            vec!["redacted-model".into()]
+        } else if picked.iter().all(|redacted| filter.admits(redacted)) {
+            filter.models
+        } else {
+            let models = picked.iter().filter_map(|redacted| redacted.model.as_deref());
+            models.sorted().dedup().map(String::from).collect()
+        }
+    }
+
     /// The same choice of calls, among redacted runs that have already been picked.
     pub fn filter(&mut self, filter: &Filter) -> Filter {
+        let models = filter.models.iter().flat_map(|word| self.model_words(word)).collect();
         let mut labels = |word, names: &[String]| {
             names.iter().map(|name| self.label(word, name).to_string()).collect()
         };
         Filter {
             branches: labels("branch", &filter.branches),
             users: labels("user", &filter.users),
-            models: filter.models.iter().map(|model| without_owner(model)).collect(),
+            models,
             ..Filter::default()
         }
     }
@@ -135,10 +170,13 @@ impl Redactor {
                     *word = "other".into();
                 }
                 for tool in &mut context.tools {
+                    tool.target = self.target_label(tool, run);
                     tool.spawned = tool.spawned.as_ref().map(&mut thread_id);
                 }
-                for target in context.targets_mut().flatten() {
-                    *target = self.label("target", run.relative(target));
+                let blocks = context.blocks.iter_mut().map(|block| &mut block.label);
+                let additions = context.additions.iter_mut().map(|addition| &mut addition.label);
+                for label in blocks.chain(additions).flatten() {
+                    *label = self.label("target", run.relative(label));
                 }
             }
         }

@@ -89,7 +89,8 @@ proptest! {
                 .iter_mut()
                 .enumerate()
                 .for_each(|(index, call)| call.id = format!("{position}-{index}").into());
-            Thread { title: None,
+            Thread {
+                title: None,
                 id: position.to_string().into(),
                 subagent: (position > 0).then(|| "helper".into()),
                 calls,
@@ -176,7 +177,12 @@ proptest! {
         let call = |(position, &(output, size)): (usize, &(u64, u64))| {
             let tokens = Tokens { input: Some(input), output: Some(output), ..Tokens::default() };
             input += output + size;
-            let result = Some(ToolResult { was_declined: false, bytes: Some(4 * size), hash: None, failed: false });
+            let result = Some(ToolResult {
+                was_declined: false,
+                bytes: Some(4 * size),
+                hash: None,
+                failed: false,
+            });
             let tools = vec![ToolUse {
                 target: Some(position.to_string().into()),
                 result,

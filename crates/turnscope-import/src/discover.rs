@@ -34,12 +34,26 @@ pub fn claimants(source: &Source) -> Vec<&'static Producer> {
     producers().filter(claims).collect()
 }
 
-/// Whether a line of this text is another producer's, or a bare count or reply, which `own` would pass over.
+/// Whether a text has a key by which some provider or program counts a model's input.
+pub fn mentions_counts(text: &[u8]) -> bool {
+    const ENDINGS: [&str; 5] =
+        ["inputtokens\"", "prompttokens\"", "tokencount\"", "evalcount\"", "\"tokens\""];
+    let plain = String::from_utf8_lossy(text).to_lowercase().replace('_', "");
+    ENDINGS.iter().any(|ending| plain.contains(ending))
+}
+
+/// Whether a line of this text is another producer's, or a bare count or reply, which `own` would
+/// pass over.
 pub fn has_foreign_records(text: &[u8], own: &Producer) -> bool {
-    Glimpse::records(text).any(|record| {
+    Glimpse::starts(text).any(|start| {
+        let record = Glimpse::of(start);
         let claims = |producer: &Producer| (producer.recognises)(&Clue::Record(&record));
+        let line = start.split(|&byte| byte == b'\n').next().unwrap_or_default();
+        // An agent's own lines have a type, or in Gemini CLI's log they are updates.
+        let is_bare = record.kind.is_none() && !record.has("$set");
         let has_counts = record.has_any(&["input_tokens", "usageMetadata"])
-            || record.has_all(&["usage", "model"]);
+            || record.has_all(&["usage", "model"])
+            || (is_bare && mentions_counts(line));
         !claims(own) && (producers().any(claims) || has_counts)
     })
 }

@@ -31,7 +31,7 @@ mod walk;
 
 pub use agents::{agent_of_service, controls_of};
 pub use changes::{Changes, FileId, Found, Stamp, list_files, read_changes};
-pub use discover::{claimants, has_foreign_records, producer_of};
+pub use discover::{claimants, has_foreign_records, mentions_counts, producer_of};
 pub use error::Error;
 use error::Fault;
 pub use evals::table;

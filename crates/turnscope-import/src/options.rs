@@ -27,6 +27,9 @@ pub struct Options {
     pub assumptions: Assumptions,
     /// No call before this time is wanted, so the files that can hold none may go unread.
     pub since_ms: Option<i64>,
+    /// A project is asked for, perhaps by the name of a clone that only an old file has.
+    pub needs_all_clones: bool,
+
     /// Their writers have ended, so a half-written last record is lost for good.
     pub files_are_closed: bool,
     pub unattributed: Unattributed,
@@ -43,6 +46,8 @@ impl Default for Options {
             selection: Selection::default(),
             assumptions: Assumptions::default(),
             since_ms: None,
+            needs_all_clones: false,
+
             files_are_closed: false,
             unattributed: Unattributed::default(),
             part_bytes: 4 << 20,

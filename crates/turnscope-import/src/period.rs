@@ -22,7 +22,7 @@ struct OldFile {
 }
 
 pub fn observe_since(producer: &Producer, sources: Vec<Source>, job: &Job) -> Vec<Observation> {
-    let Some(since_ms) = job.options.since_ms.filter(|_| producer.files_stand_alone) else {
+    let (Some(since_ms), true) = (job.options.since_ms, producer.files_stand_alone) else {
         return observe(producer, &sources, job);
     };
     let (mut due, mut old): (Vec<_>, Vec<_>) =
@@ -37,7 +37,10 @@ pub fn observe_since(producer: &Producer, sources: Vec<Source>, job: &Job) -> Ve
     while !due.is_empty() {
         observations.extend(observe(producer, &due, job));
         read.append(&mut due);
-        let needs = Needs::of(&observations, &read, &old);
+        let mut needs = Needs::of(&observations, &read, &old);
+        needs.is_any_file |= job.options.needs_all_clones
+            && observations.iter().any(|one| one.run.repository.is_some());
+
         due.extend(old.extract_if(.., |file| needs.takes(file)).map(|file| file.source));
     }
     observations
@@ -80,7 +83,7 @@ impl<'a> Needs<'a> {
         let stating = observations.iter().filter(|one| !one.statements.is_empty());
         let began: HashMap<u64, i64> =
             stating.filter_map(|one| Some((one.file?, one.began_ms.unwrap_or(i64::MIN)))).collect();
-        for source in read.iter().filter(|_| !began.is_empty()) {
+        for source in read {
             if let Some((folder, &began_ms)) = source.path.parent().zip(began.get(&source.key())) {
                 let earliest = folders.entry(folder).or_insert(began_ms);
                 *earliest = began_ms.min(*earliest);

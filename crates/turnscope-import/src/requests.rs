@@ -7,10 +7,10 @@ use turnscope_core::api::accounting::{AccountingRequest, Event, Tool, ToolOperat
 use turnscope_core::api::analyze::{AnalyzeRequest, BlockKind, CallKind};
 use turnscope_core::rates;
 use turnscope_core::reconcile::Observation;
-use turnscope_core::request::{Invalid, Limits, Operation};
+use turnscope_core::request::{Invalid, Label, Limits, Operation};
 use turnscope_core::run::{
-    Action, Assumptions, Block, Call, Context, Damage, DeclaredCall, EventStatus, Name, Purpose,
-    Run, Setting, Thread, ToolResult, ToolUse,
+    Action, Assumptions, Block, Call, Context, Damage, Declared, DeclaredCall, EventStatus, Name,
+    Purpose, Run, Setting, Thread, ToolResult, ToolUse,
 };
 
 use crate::job::OwnRates;
@@ -125,14 +125,16 @@ fn run_in_trace(trace: &AnalyzeRequest, source: &Source) -> Result<Run, Invalid>
             subagent: None,
             calls: calls.collect(),
         }],
-        assumptions: Assumptions::in_scope(trace.name.as_deref().unwrap_or_default()),
+        assumptions: Assumptions::split(trace.name.as_deref().unwrap_or_default()).1,
         ..Run::default()
     };
     Ok(named(run, &TRACE, source))
 }
 
 fn run_in_events(request: &AccountingRequest, source: &Source) -> Result<Run, Invalid> {
-    let declared = request.declared()?;
+    let (scope, assumptions) = Assumptions::split(&request.scope_id);
+    let declared = Declared { scope: Label::fit(scope), ..request.declared()? };
+
     let mut threads: Vec<Thread> = Vec::new();
     let mut positions = foldhash::HashMap::default();
     for event in request.events.iter().sorted_by_key(|event| event.start_ms) {
@@ -162,7 +164,7 @@ fn run_in_events(request: &AccountingRequest, source: &Source) -> Result<Run, In
         threads,
         damage: Vec::from_iter(is_partial.then_some(unlisted_calls)),
         span: request.root.map(|root| root.span()),
-        assumptions: Assumptions::in_scope(&request.scope_id),
+        assumptions,
         declared: vec![declared],
         ..Run::default()
     };

@@ -84,3 +84,11 @@ impl Score {
         }
     }
 }
+
+impl Trial {
+    /// It may have been tried before, with tokens and time that its record lacks.
+    pub(crate) fn hide_earlier_attempts(&mut self) {
+        self.is_whole = false;
+        self.duration_ms = None;
+    }
+}

@@ -15,11 +15,14 @@ use crate::sheet::Cell;
 use crate::{Render, Sheet};
 
 /// A factor is named in the first sentence if it is this much of all the movement.
-const NOTABLE_SHARE: f64 = 0.15;
+const NOTABLE_SHARE: f64 = 0.14;
+/// It must also be this much of the earlier total.
+const NOTICEABLE_SHARE: f64 = 0.01;
 const NO_EXPERIMENT: &str =
     "This is no experiment: the work differed too. `turnscope study` holds the tasks equal.";
 const PARTLY_KNOWN: &str = "Only what is known of each side is compared.";
-const IN_TOKENS: &str = "The amounts are tokens, since one side has no price.";
+const IN_TOKENS: &str =
+    "The amounts are tokens, since over a tenth of one side has no known price.";
 
 pub struct DiffView<'a> {
     pub diff: &'a Diff,
@@ -131,15 +134,22 @@ impl DiffView<'_> {
     fn reasons(&self) -> String {
         let size = |factor: &FactorChange| factor.change.to_f64().abs();
         let all: f64 = self.diff.factors.iter().map(size).sum();
-        let notable =
-            self.diff.main_factors().take(3).filter(|factor| size(factor) > all * NOTABLE_SHARE);
+        let whole = self.diff.unit.of(&self.diff.before.basics.totals).to_f64();
+        let least = f64::max(all * NOTABLE_SHARE, whole * NOTICEABLE_SHARE);
+        let notable = self.diff.main_factors().take(3).filter(|factor| size(factor) > least);
+
         let has_risen = self.diff.change > Decimal::ZERO;
         let (with, against): (Vec<_>, Vec<_>) =
             notable.partition(|factor| (factor.change > Decimal::ZERO) == has_risen);
         let [with, against] = [with, against]
             .map(|factors| factors.into_iter().map(|factor| self.phrase(factor)).join(", and "));
         capitalized(&match (with.is_empty(), against.is_empty()) {
-            (true, true) => "no change".into(),
+            (true, true) => {
+                let is_known = self.is_whole(&self.diff.before) && self.is_whole(&self.diff.after);
+                let change = if all == 0.0 { "no change" } else { "small changes" };
+                if is_known { change.into() } else { format!("{change} in what is known") }
+            }
+
             (false, false) => format!("{with}, despite {against}"),
             _ => with + &against,
         })

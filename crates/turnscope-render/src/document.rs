@@ -20,7 +20,8 @@ pub(crate) enum Block {
     Table(Table),
     /// Each value, if it is known, and whether it is marked.
     Sparkline(Vec<(Option<u64>, bool)>),
-    /// What to do next, and the command that does it. Without a purpose it ends the block before it.
+    /// What to do next, and the command that does it. Without a purpose it ends the block before
+    /// it.
     Command(String, String),
 }
 

@@ -30,7 +30,8 @@ pub fn both(path: &Path) -> Result<[Operand; 2]> {
         studies.iter().map(|study| &study.declaration.manifest.candidate.config_id).collect_vec();
     ensure!(
         names.len() == 1,
-        "this study has several candidates; compare {0}:baseline with {0}:NAME, where NAME is one of {1}",
+        "this study has several candidates; compare {0}:baseline with {0}:NAME, where \
+         NAME is one of {1}",
         path.display(),
         names.iter().format(", ")
     );
@@ -56,7 +57,10 @@ pub fn named(path: &Path, name: &str) -> Result<Operand> {
 
 fn operand(study: &Folder, arm: &Id) -> Result<Operand> {
     let runs = runs_of(study, arm).with_context(|| {
-        format!("not every trial of {arm} left its calls; a diff needs a finished `study run` whose agent exports telemetry or writes its log")
+        format!(
+            "not every trial of {arm} left its calls; a diff needs a finished `study run` \
+            whose agent exports telemetry or writes its log"
+        )
     })?;
     Ok(Operand::Runs { name: arm.to_string(), runs })
 }

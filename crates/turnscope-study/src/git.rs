@@ -44,6 +44,12 @@ pub fn tracked_paths(folder: &Path) -> Vec<PathBuf> {
     names.split_terminator('\0').map(|name| folder.join(name)).collect()
 }
 
+/// The ignored ones too. A folder that has no tracked file stands for all that is in it.
+pub fn untracked_paths(folder: &Path) -> Vec<PathBuf> {
+    let names = git(folder, &["ls-files", "-z", "--others", "--directory"]).unwrap_or_default();
+    names.split_terminator('\0').map(|name| folder.join(name)).collect()
+}
+
 pub fn file_at(folder: &Path, commit: &str, name: &str) -> Option<String> {
     git(folder, &["cat-file", "blob", &format!("{commit}:./{name}")]).ok()
 }

@@ -128,7 +128,7 @@ impl Meter {
             None if path.is_file() => {
                 let metrics: Metrics = files::parse(&source).context(METRICS_SHAPE)?;
                 metrics.validate()?;
-                Ok(UsageFile { written: metrics, logged: None })
+                Ok(UsageFile { written: metrics.without_false_zeros(), logged: None })
             }
             _ => {
                 if attempt.status() == Some(Status::Completed) {

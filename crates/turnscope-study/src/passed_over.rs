@@ -5,11 +5,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use itertools::Itertools;
 use turnscope_app::files;
-use turnscope_import::{EVENTS, TRACE, has_foreign_records, producer_of};
+use turnscope_import::{EVENTS, TRACE, has_foreign_records, mentions_counts, producer_of};
 use walkdir::{DirEntry, WalkDir};
-
-/// What the providers' replies, and a study's metrics, call their input.
-const COUNTS: [&str; 3] = ["\"input_tokens\"", "\"prompt_tokens\"", "\"promptTokenCount\""];
 
 /// `place` is a file or a folder. A folder may hold other things beside its logs, but JSON that was
 /// cut short, or that holds counts, would be a lost part.
@@ -25,14 +22,13 @@ pub fn ensure_nothing_is_passed_over(place: &Path) -> Result<()> {
                 path.display()
             );
             are_requests.push([&TRACE, &EVENTS].contains(&producer));
-        } else if is_named_as_json(&path) || source.starts_like_json() {
+        } else {
             let bytes = files::read(&source)?;
-            let text = String::from_utf8_lossy(&bytes);
-            let mut values = serde_json::Deserializer::from_str(&text).into_iter();
+            let mut values = serde_json::Deserializer::from_slice(&bytes).into_iter();
             let is_whole = matches!(values.next(), Some(Ok(serde::de::IgnoredAny)));
+            let is_json = is_named_as_json(&path) || bytes.starts_with(b"{\"");
             ensure!(
-                (is_whole || !is_named_as_json(&path))
-                    && !COUNTS.iter().any(|count| text.contains(count)),
+                (is_whole || !is_json) && !mentions_counts(&bytes),
                 "{} is no log that can be read, so the usage is unknown",
                 path.display()
             );

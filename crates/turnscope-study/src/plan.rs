@@ -243,8 +243,9 @@ impl Plan {
         ensure!(
             !self
                 .candidate
-                .as_ref()
-                .is_some_and(|arm| arm.words().eq(baseline.words()) && is_at_commit(arm)),
+                .iter()
+                .chain(self.candidates.values())
+                .any(|arm| arm.words().eq(baseline.words()) && is_at_commit(arm)),
             "the candidate is `{revision}` itself, so there is no change to judge; check out the \
              change, or add it to git"
         );

@@ -87,8 +87,7 @@ impl Study {
                 None => self.plan.folder.clone(),
             };
             if arm.checkout.is_some() {
-                let settings = self.share_settings(&workplace)? + &inherited_paths(arm);
-                self.ensure_it_stays_inside(name, arm, &settings, &workplace)?;
+                self.ensure_it_stays_inside(name, arm, &workplace)?;
             }
             if let Some(setup) = &arm.setup {
                 let mut command = setup.command(&workplace)?;
@@ -107,17 +106,19 @@ impl Study {
             }
             workplaces.push(workplace);
         }
+        // What the setups have built can be told only now.
+        for ((name, arm), workplace) in self.plan.arms().into_iter().zip(&workplaces) {
+            if arm.checkout.is_some() {
+                self.ensure_it_stays_inside(name, arm, workplace)?;
+            }
+        }
         Ok(workplaces)
     }
 
-    /// A whole path or a link to a file that its commit has too would run the working tree's copy.
-    fn ensure_it_stays_inside(
-        &self,
-        name: &str,
-        arm: &Arm,
-        settings: &str,
-        workplace: &Path,
-    ) -> Result<()> {
+    /// A whole path or a link to a file that its worktree has too would run the working tree's
+    /// copy.
+    fn ensure_it_stays_inside(&self, name: &str, arm: &Arm, workplace: &Path) -> Result<()> {
+        let settings = self.share_settings(workplace)? + &inherited_paths(arm);
         let folder = self.plan.folder.canonicalize()?;
         let workplace = workplace.canonicalize()?;
         let root = code::root_of(&workplace);
@@ -128,7 +129,9 @@ impl Study {
         let in_settings = values.filter(|word| word.starts_with('/'));
         let named = arm.words().chain(in_settings).map(|word| (workplace.join(&word), word));
         for (path, word) in named.chain(links.map(|link| (root.join(&link), link))) {
-            let real = path.canonicalize().unwrap_or_default();
+            let is_plain = |path: &&Path| !path.to_string_lossy().contains(['*', '?', '[']);
+            let real = path.ancestors().find(is_plain).and_then(|path| path.canonicalize().ok());
+            let real = real.unwrap_or_default();
             let within = real.strip_prefix(code::root_of(&folder));
             ensure!(
                 !within.is_ok_and(|within| code::root_of(&workplace).join(within).exists()),
@@ -145,17 +148,20 @@ impl Study {
         let mut text = String::new();
         let folder = self.plan.folder.canonicalize()?;
         let workplace = workplace.canonicalize()?;
-        for (own, theirs) in folder.ancestors().zip(workplace.ancestors()) {
-            let settings = own.join(".env");
-            let copy = theirs.join(".env");
-            if !theirs.starts_with(code::root_of(&workplace)) {
-                break;
-            }
-            if settings.is_file() && !copy.exists() && !git::tracks(own, ".env") {
+        let (root, worktree) = (code::root_of(&folder), code::root_of(&workplace));
+        let is_settings = |path: &PathBuf| {
+            path.is_file() && [".env", ".env.local"].iter().any(|name| path.ends_with(name))
+        };
+        for settings in git::untracked_paths(root).into_iter().filter(is_settings) {
+            let copy = worktree.join(settings.strip_prefix(root)?);
+            if !copy.exists() && copy.parent().is_some_and(Path::exists) {
                 std::fs::copy(&settings, &copy)
                     .with_context(|| format!("cannot copy {}", settings.display()))?;
             }
-            text += &(String::from_utf8_lossy(&std::fs::read(copy).unwrap_or_default()) + "\n");
+        }
+        let all = git::tracked_paths(worktree).into_iter().chain(git::untracked_paths(worktree));
+        for settings in all.filter(is_settings) {
+            text += &(String::from_utf8_lossy(&std::fs::read(settings)?) + "\n");
         }
         Ok(text)
     }

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use itertools::Itertools;
-use turnscope_app::{files, listing};
+use turnscope_app::{files, listing, with_known_tokens};
 use turnscope_core::api::study::Status;
 use turnscope_core::measurement::{Measurement, Outcome};
 use turnscope_core::request::Id;
@@ -29,6 +29,10 @@ pub struct RecordTrial {
     /// What `turnscope measure` wrote. Without it, what the trial used is unknown
     #[arg(long, value_name = "FILE")]
     measurement: Option<PathBuf>,
+    /// For a trial that did not complete: what `turnscope account` wrote. The tokens that it knows
+    /// become the trial's lower bounds
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
     /// [default: the measurement's]
     #[arg(long, value_name = "ID", required_unless_present = "measurement")]
     task_id: Option<Id>,
@@ -102,6 +106,17 @@ impl RecordTrial {
             record.scope_id = found.scope_id;
             record.outcome = Some(found.outcome);
             record.metrics = found.metrics;
+        }
+        if let Some(report) = self.report {
+            ensure!(self.status.is_cut_short(), "--report is for a trial that did not complete");
+            record.metrics = with_known_tokens(record.metrics, &files::open(&report)?)?;
+        } else if self.status.is_cut_short()
+            && record.metrics.turns.is_some()
+            && record.metrics.input_tokens.is_none()
+        {
+            tell(
+                "note: its usage is unknown, which blocks a pass; give --report for a lower bound",
+            );
         }
         record.outcome = self.outcome.or(record.outcome);
         record.config_revision = self.revision.unwrap_or(record.config_revision);

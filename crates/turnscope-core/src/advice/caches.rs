@@ -130,7 +130,7 @@ fn note_miss<'r>(step: &Continuation<'r>, rates: &UnitRates, found: &mut InRun<'
     found.note(Cause::Broken(breach), step.call, spend, circumstances);
 }
 
-fn replay_lifetimes(thread: &Examined, meter: &Meter, found: &mut InRun) {
+fn replay_lifetimes<'r>(thread: &Examined<'r>, meter: &Meter, found: &mut InRun<'r>) {
     let choosing = thread
         .selected(meter)
         .filter(|(step, rates)| rates.hour_write > rates.write && is_anthropic(step.call));
@@ -138,11 +138,19 @@ fn replay_lifetimes(thread: &Examined, meter: &Meter, found: &mut InRun) {
     if choosing.is_empty() {
         return;
     }
-    for lifetime in [Lifetime::FiveMinutes, Lifetime::Hour] {
+    for (step, rates) in &choosing {
+        if let Some(tokens @ 1..) = step.call.hour_write {
+            let premium = Spend { tokens, cost: tokens as f64 * (rates.hour_write - rates.write) };
+            let circumstances = Circumstances { size: Some(tokens), ..Circumstances::default() };
+            found.note(Cause::HourUnneeded, step.call, premium, circumstances);
+        }
+    }
+    let remedies = [(Cause::HourUnneeded, Lifetime::FiveMinutes), (Cause::Expired, Lifetime::Hour)];
+    for (cause, lifetime) in remedies {
         let saved = choosing.iter().filter_map(|(step, rates)| {
             Some(rates.input_cost(&step.call.total()) - rates.input_cost(&step.replayed(lifetime)?))
         });
         let replay = Replay::Lifetime { lifetime, of_subagents: thread.thread.subagent.is_some() };
-        found.replay(Cause::Expired, replay, Outcome::saving(saved.sum()));
+        found.replay(cause, replay, Outcome::saving(saved.sum()));
     }
 }

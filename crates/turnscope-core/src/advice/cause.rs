@@ -1,6 +1,6 @@
 //! The things that advice can be about. One cause is one entry, however many runs it is in.
 
-use crate::run::{Action, Name, Part, Region, Run, ToolUse};
+use crate::run::{Action, Name, Outline, Part, Region, Run, ToolUse};
 
 words! {
     pub enum AdviceKind {
@@ -12,6 +12,8 @@ words! {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cause {
     Expired,
+    /// The pauses that a one-hour cache bridged did not pay for its writes.
+    HourUnneeded,
     Broken(Breach),
     Unused(Obstacle),
     /// The input above this many tokens.
@@ -69,7 +71,7 @@ pub enum Source {
 impl Cause {
     pub fn kind(&self) -> AdviceKind {
         match self {
-            Self::Expired => AdviceKind::CacheExpired,
+            Self::Expired | Self::HourUnneeded => AdviceKind::CacheExpired,
             Self::Broken(_) => AdviceKind::CacheBroken,
             Self::Unused(_) => AdviceKind::CacheUnused,
             Self::LongContext(_) => AdviceKind::LongContext,
@@ -82,8 +84,8 @@ impl Cause {
         }
     }
 
-    /// A file or a command is the same whichever agent met it. Any other cause has its remedy in one
-    /// agent's settings.
+    /// A file or a command is the same whichever agent met it. Any other cause has its remedy in
+    /// one agent's settings.
     pub(super) fn is_of_any_agent(&self) -> bool {
         matches!(self, Self::LargeResult(_) | Self::RepeatedLookup(_))
     }
@@ -99,12 +101,6 @@ impl Obstacle {
     }
 }
 
-/// The programs whose second word says what they do.
-const WITH_SUBCOMMANDS: [&str; 16] = [
-    "git", "gh", "npm", "pnpm", "yarn", "bun", "npx", "cargo", "go", "docker", "kubectl", "uv",
-    "dotnet", "make", "gradle", "mvn",
-];
-
 impl Source {
     pub(super) fn of(tool: &ToolUse, run: &Run) -> Self {
         let file = |path: &str| Self::File {
@@ -113,10 +109,10 @@ impl Source {
         };
         let whole_tool = || Self::Tool { name: tool.name.clone(), is_mcp: tool.mcp.is_some() };
         match tool.target.as_deref().map(|target| run.relative(target)) {
-            Some(command) if tool.is_command => match file_read_by(command) {
-                Some(path) if tool.action == Action::Read => file(path),
-                _ => program_of(command)
-                    .map_or_else(whole_tool, |program| Self::Command(program.into())),
+            Some(command) if tool.is_command => match Outline::of(tool, command) {
+                Outline { file: Some(path), .. } => file(&path),
+                Outline { program: Some(program), .. } => Self::Command(program.into()),
+                _ => whole_tool(),
             },
             Some(path)
                 if tool.action == Action::Read && tool.mcp.is_none() && !path.contains("://") =>
@@ -127,37 +123,4 @@ impl Source {
             _ => whole_tool(),
         }
     }
-}
-
-fn unquoted(word: &str) -> &str {
-    word.trim_matches(['"', '\''])
-}
-
-/// The file of a command such as `sed -n 1,80p src/a.rs`, if it reads just one.
-fn file_read_by(command: &str) -> Option<&str> {
-    let is_path = |word: &&str| word.contains(['.', '/', '\\']) && !word.starts_with('-');
-    let mut paths =
-        command.split('|').next()?.split_whitespace().skip(1).map(unquoted).filter(is_path);
-    paths.next().filter(|_| paths.next().is_none())
-}
-
-/// What a command runs once it has changed its folder, printed its titles and set its variables.
-fn program_of(command: &str) -> Option<String> {
-    command.split(['&', ';', '\n']).find_map(|step| {
-        let mut words = step.split_whitespace().map(unquoted).skip_while(|word| word.contains('='));
-        let program = words.next()?.rsplit(['/', '\\']).next()?;
-        if ["cd", "echo", "printf", "set", "export", "source", "pwd"].contains(&program)
-            || program.starts_with(['#', '$'])
-        {
-            return None;
-        }
-        let is_word =
-            |word: &&str| word.starts_with(char::is_alphabetic) && !word.contains(['/', '\\', '=']);
-        Some(match words.find(is_word) {
-            Some(subcommand) if WITH_SUBCOMMANDS.contains(&program) => {
-                format!("{program} {subcommand}")
-            }
-            _ => program.into(),
-        })
-    })
 }

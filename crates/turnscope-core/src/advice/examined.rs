@@ -14,7 +14,12 @@ pub struct Examined<'r> {
 impl<'r> Examined<'r> {
     /// `None` if the selection holds none of its calls.
     pub fn new(thread: &'r Thread, meter: &mut Meter) -> Option<Self> {
-        let classes = meter.classes(&thread.calls);
+        let mut classes = meter.classes(&thread.calls);
+        // A call without a price counts for nothing, and so is no occurrence of anything.
+        for class in classes.iter_mut().filter(|class| meter.rates(**class).are_zero()) {
+            *class = Meter::OUTSIDE;
+        }
+
         let is_selected = classes.iter().any(|&class| class != Meter::OUTSIDE);
         is_selected.then(|| Self { thread, classes, steps: continuations(&thread.calls).collect() })
     }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 
 use foldhash::HashMap;
+use itertools::MinMaxResult::MinMax;
+use itertools::{Itertools, iproduct};
 use jiff::Timestamp;
 use serde::Serialize;
 
@@ -209,6 +211,26 @@ impl Findings {
             defined.spend += more.spend;
         }
         self
+    }
+
+    /// Where runs differ in their caches' lifetimes, both could save something. A user can set only
+    /// one, so the lesser goes.
+    pub fn choose_lifetimes(&mut self) {
+        let agents = self.causes.keys().map(|(_, agent)| agent.clone()).unique().collect_vec();
+        for (agent, of_subagents) in iproduct!(agents, [false, true]) {
+            let options =
+                [(Cause::HourUnneeded, Lifetime::FiveMinutes), (Cause::Expired, Lifetime::Hour)]
+                    .map(|(cause, lifetime)| {
+                        ((cause, agent.clone()), Replay::Lifetime { lifetime, of_subagents })
+                    });
+            let saving = options.into_iter().filter_map(|(key, replay)| {
+                let saved = self.causes.get(&key)?.outcomes.get(&replay)?.saved;
+                (saved > 0.0).then_some((saved, key, replay))
+            });
+            if let MinMax((_, key, replay), _) = saving.minmax_by(|a, b| a.0.total_cmp(&b.0)) {
+                self.causes.entry(key).or_default().outcomes.remove(&replay);
+            }
+        }
     }
 
     /// The tools that no run of this agent chose, and what their definitions cost.

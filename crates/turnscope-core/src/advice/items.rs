@@ -31,7 +31,10 @@ pub struct Items<'r> {
     run: &'r Run,
     profiler: Profiler<'r>,
     chosen: HashSet<&'r str>,
+    /// Every call that was offered tools shows which it chose.
+    knows_choices: bool,
     used_servers: HashSet<&'r str>,
+
     plain_start: Option<u64>,
 }
 
@@ -69,6 +72,9 @@ impl<'r> Items<'r> {
             run,
             profiler: Profiler::new(run),
             chosen,
+            knows_choices: !has_definitions
+                || run.calls().all(|call| call.definitions().is_none() || call.selection_known()),
+
             used_servers,
             plain_start: controls.plain_start,
         }
@@ -193,8 +199,8 @@ impl<'r> Items<'r> {
         );
     }
 
-    /// Of the part of a start that the log does not show. Far more than any start holds is the history
-    /// of a conversation whose earlier calls are not at hand.
+    /// Of the part of a start that the log does not show. Far more than any start holds is the
+    /// history of a conversation whose earlier calls are not at hand.
     fn is_heavy(&self, tokens: u64) -> bool {
         self.plain_start.is_some_and(|plain| (plain + plain / 4..plain * 5).contains(&tokens))
     }
@@ -208,14 +214,13 @@ impl<'r> Items<'r> {
                 .filter(|definition| definition.server.is_none())
         };
         let bytes: u64 = own().map(|definition| definition.bytes).sum();
-        let knows_choices =
-            self.run.calls().all(|call| call.definitions().is_none() || call.selection_known());
+
         for definition in own() {
             let defined = all
                 .definitions
                 .entry((self.run.agent.clone(), definition.name.clone()))
                 .or_default();
-            defined.was_chosen |= !knows_choices || self.chosen.contains(&*definition.name);
+            defined.was_chosen |= !self.knows_choices || self.chosen.contains(&*definition.name);
             defined.spend += spend.times(definition.bytes as f64 / bytes.max(1) as f64);
         }
     }

@@ -60,7 +60,8 @@ impl Advice {
         let basics = summarize_by(&[], runs, scope, rates, diagnostics).basics;
         let cost = basics.totals.cost.amount.at_least.as_ref().filter(|cost| !cost.is_zero());
         let fixed = cost.is_none().then_some(UnitRates::TYPICAL);
-        let by_agent = runs.iter().into_group_map_by(|run| &run.agent);
+        let selected = runs.iter().filter(|run| run.calls().any(|call| scope.holds_call(call)));
+        let by_agent = selected.into_group_map_by(|run| &run.agent);
         let restarts = by_agent
             .into_iter()
             .map(|(agent, runs)| (agent, Restart::measure(runs.into_iter())))

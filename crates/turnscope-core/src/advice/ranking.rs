@@ -48,6 +48,8 @@ pub fn rank(
     controls_of: ControlsOf,
 ) -> Vec<Entry> {
     let whole = findings.whole;
+    findings.choose_lifetimes();
+
     let causes = std::mem::take(&mut findings.causes).into_iter();
     let entries = causes.filter_map(|((cause, _), found)| {
         let agent = found.witnesses.first()?.agent.clone();
@@ -144,6 +146,7 @@ impl Entry {
             Cause::Broken(Breach::Model) => stake / 2.0,
             Cause::Unused(Obstacle::Unknown) => self.saved() / 2.0,
             Cause::Expired
+            | Cause::HourUnneeded
             | Cause::Broken(_)
             | Cause::Unused(_)
             | Cause::LongContext(_)

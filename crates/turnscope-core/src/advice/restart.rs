@@ -85,7 +85,7 @@ impl Restart {
         reread_tokens: 12_000,
     };
 
-    /// From the compactions in all of these runs, whatever their dates.
+    /// From the compactions in all of these runs.
     pub fn measure<'r>(runs: impl Iterator<Item = &'r Run>) -> Self {
         let threads = runs.flat_map(|run| &run.threads);
         let compacted = threads.filter(|thread| thread.calls.iter().any(Call::follows_compaction));

@@ -19,8 +19,11 @@ pub use factors::Factor;
 use side::Sums;
 pub use side::{Side, Spread};
 
+/// With more of its input at an unknown price, a side would seem cheaper for what it does not show.
+const MOST_DOUBTFUL_SHARE: f64 = 0.1;
+
 words! {
-    /// What a diff's amounts are. They are tokens where nothing has a price.
+    /// What a diff's amounts are. They are tokens where much of a side has no known price.
     pub enum Unit { Cost, Tokens }
 }
 
@@ -135,6 +138,8 @@ fn size(amount: &Decimal) -> Decimal {
 fn settle<'a>(parts: impl Iterator<Item = &'a mut Decimal>, whole: &Decimal) {
     let parts = parts.collect_vec();
     let left = whole - &parts.iter().map(|part| &**part).sum();
+    let all: f64 = parts.iter().map(|part| part.to_f64().abs()).sum();
+    debug_assert!(left.to_f64().abs() <= 1e-6 * (1.0 + all), "{left:?} is more than rounding");
     if let Some(largest) = parts.into_iter().max_by_key(|part| size(part)) {
         *largest += &left;
     }
@@ -165,15 +170,15 @@ impl Diff {
         let basics =
             |side: &Side| summarize_by(&[], side.runs, side.scope, rates, side.diagnostics).basics;
         let (earlier, later) = (basics(&before), basics(&after));
-        let has_price = |basics: &Basics| !Unit::Cost.of(&basics.totals).is_zero();
-        let lacks_price =
-            |basics: &Basics| !has_price(basics) && basics.totals.usage.known_tokens() > 0;
-        // A side that has no price at all would otherwise seem to be free.
-        let is_priced =
-            rates.currency().is_some() && !lacks_price(&earlier) && !lacks_price(&later);
-        let unit = if is_priced { Unit::Cost } else { Unit::Tokens };
-        let fixed = (!is_priced).then_some(UnitRates::TOKENS);
-        let [sums_before, sums_after] = [before, after].map(|side| Sums::new(&side, rates, fixed));
+        let sums_at = |fixed| [before, after].map(|side| Sums::new(&side, rates, fixed));
+        let is_priced = |sums: &Sums| {
+            sums.doubtful_tokens <= sums.all_models().input_tokens() * MOST_DOUBTFUL_SHARE
+        };
+        let priced = rates.currency().map(|_| sums_at(None));
+        let (unit, [sums_before, sums_after]) = match priced {
+            Some(sides) if sides.iter().all(is_priced) => (Unit::Cost, sides),
+            _ => (Unit::Tokens, sums_at(Some(UnitRates::TOKENS))),
+        };
         let [whole_before, whole_after] = [&earlier, &later].map(|basics| unit.of(&basics.totals));
         let change = &whole_after - &whole_before;
         let values = factors::shapley_values(&sums_before, &sums_after).into_iter();

@@ -46,6 +46,9 @@ pub struct ModelSum {
 pub struct Sums {
     pub calls: f64,
     pub fees: f64,
+    /// Of the input, on calls whose price is in doubt.
+    pub doubtful_tokens: f64,
+
     pub models: BTreeMap<Option<Name>, ModelSum>,
     pub items: HashMap<ItemName, f64>,
     pub run_costs: Vec<f64>,
@@ -148,6 +151,9 @@ impl Sums {
             if class != Meter::OUTSIDE {
                 let rates = meter.rates(class);
                 self.calls += call.count().max(call.hides_calls().into()) as f64;
+                if rates.is_doubtful {
+                    self.doubtful_tokens += call.total().input() as f64;
+                }
                 self.fees += call.web_searches as f64 * rates.search;
                 self.models
                     .entry(call.setting.model.clone())
@@ -179,6 +185,8 @@ impl Sums {
     fn merge(mut self, other: Self) -> Self {
         self.calls += other.calls;
         self.fees += other.fees;
+        self.doubtful_tokens += other.doubtful_tokens;
+
         other
             .models
             .into_iter()

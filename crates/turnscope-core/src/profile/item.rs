@@ -6,9 +6,9 @@ use crate::run::{Addition, BlockKind, McpName, Part, Run, ToolUse, Total};
 
 words! {
     /// `start` is what the first call carried, and `summary` what a compaction put after that.
-    /// `injected` is what the agent added later, such as a hook's output. `reply` is earlier output,
-    /// carried as input. `history` is also what a fork began with. The last four are a version-1
-    /// trace's own.
+    /// `injected` is what the agent added later, such as a hook's output. `reply` is earlier
+    /// output, carried as input. `history` is also what a fork began with. The last four are a
+    /// version-1 trace's own.
     pub enum Kind {
         Start, Summary, Message, Injected, Reply, ToolResult, UnexplainedGrowth, ShrunkContext,
         Unattributed, Output, Compaction, Helper, Evaluation, FailedCall, WebSearch, StaticDocument,

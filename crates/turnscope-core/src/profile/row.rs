@@ -88,8 +88,8 @@ impl<'a> Row<'a> {
         }
     }
 
-    /// Notes a call that carried the row, as far as its input reaches. From the left lie its cache reads, its writes for
-    /// an hour, its other writes, and the rest.
+    /// Notes a call that carried the row, as far as its input reaches. From the left lie its cache
+    /// reads, its writes for an hour, its other writes, and the rest.
     pub fn charge(&mut self, class: usize, billed: &Total) {
         let position =
             self.layers.iter().rposition(|layer| layer.class == class).unwrap_or_else(|| {

@@ -60,6 +60,8 @@ impl Verdicts {
                 record.observation.witness,
                 !record.is_migrated(),
                 is_copy,
+                // A side task begins with a copy of its parent's calls, under their own times.
+                record.observation.parent.is_some(),
                 record.place,
             )
         };

@@ -64,7 +64,8 @@ impl ItemPath {
 }
 
 impl Profile {
-    /// Each item added up over the threads, the costliest first. Its path is that of its largest part.
+    /// Each item added up over the threads, the costliest first. Its path is that of its largest
+    /// part.
     pub fn merged(&self) -> Vec<Item> {
         let mut merged: Vec<Item> = Vec::new();
         let mut positions = HashMap::default();

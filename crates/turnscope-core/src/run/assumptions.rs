@@ -31,19 +31,22 @@ impl Assumptions {
         }
     }
 
-    /// The assumptions that are written into a scope id.
-    pub fn in_scope(scope: &str) -> Self {
+    /// Takes a scope id from outside apart, into its own name and what is written after that.
+    pub fn split(scope: &str) -> (&str, Self) {
+        let mut name = scope;
+        while let Some(shorter) = Self::MARKS.iter().find_map(|mark| name.strip_suffix(mark)) {
+            name = shorter;
+        }
         let [missing_cache_is_zero, failed_calls_are_unbilled] =
-            Self::MARKS.map(|mark| scope.contains(mark));
-        Self { missing_cache_is_zero, failed_calls_are_unbilled }
+            Self::MARKS.map(|mark| scope[name.len()..].contains(mark));
+        (name, Self { missing_cache_is_zero, failed_calls_are_unbilled })
     }
 
-    /// Writes these assumptions into a scope id, so that runs read under other ones don't compare.
-    pub fn mark(&self, scope: &str) -> String {
-        let made = Self::MARKS
-            .into_iter()
-            .zip([self.missing_cache_is_zero, self.failed_calls_are_unbilled]);
-        made.filter(|&(mark, made)| made && !scope.contains(mark))
-            .fold(scope.into(), |scope, (mark, _)| scope + mark)
+    /// Writes these assumptions after a scope's name, so that runs read under other ones don't
+    /// compare.
+    pub fn mark(&self, name: &str) -> String {
+        let made = [self.missing_cache_is_zero, self.failed_calls_are_unbilled];
+        let marks = Self::MARKS.into_iter().zip(made).filter(|&(_, made)| made);
+        marks.fold(name.into(), |scope, (mark, _)| scope + mark)
     }
 }

@@ -252,8 +252,8 @@ impl ToolUse {
             .then_some([self.arguments?, result.hash?])
     }
 
-    /// It failed by a mistake of the model's. A test or a command that fails has given its answer, and
-    /// so has a user who says no.
+    /// It failed by a mistake of the model's. A test or a command that fails has given its answer,
+    /// and so has a user who says no.
     pub fn is_misuse(&self) -> bool {
         self.result.is_some_and(|result| result.failed && !result.was_declined)
             && !self.is_command

@@ -1,11 +1,12 @@
 //! The model at the bottom: every importer makes runs, and every report starts from them.
 //!
-//! A run holds counts, sizes, hashes and labels. It holds no prompt and no result. A ledger stores
-//! these types as they serialize, so a field that could give away a path, a command or some content
-//! is skipped there.
+//! A run holds counts, sizes, hashes and labels. It holds no result, and of a prompt only its
+//! opening. A ledger stores these types as they serialize, so a field that could give away a path,
+//! a command or some content is skipped there.
 
 mod assumptions;
 mod call;
+mod command;
 mod context;
 mod declared;
 mod diagnostic;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub use assumptions::Assumptions;
 pub use call::{Call, Extent, IdSource, Purpose, Refusal, Sizes, sum_of_claims, total_of};
+pub use command::Outline;
 pub use context::{
     Action, Addition, Block, BlockKind, ByteRange, Context, Definition, McpName, MissCause, Part,
     Prompt, Region, ReplyBytes, ToolResult, ToolUse,
@@ -184,6 +186,23 @@ impl Run {
         contexts
             .filter_map(|context| context.prompt.as_mut())
             .for_each(|prompt| prompt.opening = None);
+    }
+
+    /// Cuts each command down to its outline, and each address to its path. The rest may hold keys.
+    pub fn forget_arguments(&mut self) {
+        let contexts = self.calls_mut().filter_map(|call| call.context.as_mut());
+        for tool in contexts.flat_map(|context| &mut context.tools) {
+            tool.target = match tool.target.take() {
+                Some(command) if tool.is_command => {
+                    Outline::of(tool, &command).into_command().map(Name::from)
+                }
+                Some(address) if address.contains("://") => {
+                    let place = address.split(['?', '#']).next();
+                    place.and_then(|place| place.rsplit('@').next()).map(Name::from)
+                }
+                target => target,
+            };
+        }
     }
 
     /// Drops its files and commands.

@@ -24,8 +24,8 @@ impl Glimpse {
         glimpse
     }
 
-    /// The value of a record's `type`. That is most often among its first keys, and then the rest is
-    /// not read.
+    /// The value of a record's `type`. That is most often among its first keys, and then the rest
+    /// is not read.
     pub fn kind_of(json: &str) -> CompactString {
         let bytes = json.as_bytes();
         let own_keys = &bytes[..memchr::memchr_iter(b'{', bytes).nth(1).unwrap_or(bytes.len())];
@@ -38,12 +38,15 @@ impl Glimpse {
     /// The document that `head` begins, or the first item of its array, then each line that opens
     /// an object.
     pub fn records(head: &[u8]) -> impl Iterator<Item = Self> {
+        Self::starts(head).map(Self::of)
+    }
+
+    /// The rest of `head` from each of its records on.
+    pub fn starts(head: &[u8]) -> impl Iterator<Item = &[u8]> {
         let start = head.trim_ascii_start();
         let lines = head.split(|&byte| byte == b'\n').skip(1).filter(|line| line.starts_with(b"{"));
         let rest_of_head = |line: &[u8]| &head[line.as_ptr().addr() - head.as_ptr().addr()..];
-        std::iter::once(start.strip_prefix(b"[").unwrap_or(start))
-            .chain(lines.map(rest_of_head))
-            .map(Self::of)
+        std::iter::once(start.strip_prefix(b"[").unwrap_or(start)).chain(lines.map(rest_of_head))
     }
 
     pub fn has(&self, key: &str) -> bool {

@@ -25,33 +25,57 @@ fn also(opening: &str, controls: &Controls, template: Option<&str>, value: &str)
 pub fn change(entry: &Entry) -> String {
     let controls = entry.controls;
     let change = match &entry.cause {
-        Cause::Expired => of_expiry(entry),
+        Cause::Expired | Cause::HourUnneeded => of_expiry(entry),
         Cause::Broken(breach) => of_breach(*breach, controls),
         Cause::Unused(obstacle) => of_obstacle(*obstacle, controls),
         Cause::LongContext(threshold) => {
             let by_itself = match controls.compact_at {
                 Some(setting) => apply(controls, &setting(*threshold), ""),
-                None => format!("have the agent sum up its history once that passes {} tokens", count(*threshold)),
+                None => format!(
+                    "have the agent sum up its history once that passes {} tokens",
+                    count(*threshold)
+                ),
             };
-            format!("{by_itself}.{}", also("When you turn to another task", controls, controls.start_afresh, ""))
+            format!(
+                "{by_itself}.{}",
+                also("When you turn to another task", controls, controls.start_afresh, "")
+            )
         }
         Cause::Start { part, label, .. } => of_start(*part, label.as_deref(), controls),
         Cause::UnusedServer(server) => match controls.disable_server {
-            Some(setting) => format!("where you don't need it, {}.", apply(controls, setting, server)),
+            Some(setting) => {
+                format!("where you don't need it, {}.", apply(controls, setting, server))
+            }
             None => format!("offer `{server}` only to the tasks that need it."),
         },
         Cause::UnusedDefinitions => {
             let names = entry.tools.iter().take(3).join("\", \"");
-            format!("offer these tools only to the tasks that need them.{}", also("To leave some out", controls, controls.disable_tool, &names))
+            format!(
+                "offer these tools only to the tasks that need them.{}",
+                also("To leave some out", controls, controls.disable_tool, &names)
+            )
         }
         Cause::LargeResult(source) => of_large_result(source, controls),
-        Cause::RepeatedLookup(_) => format!("say in {} that a result which is already in the context is not to be fetched again.", controls.instructions_file),
-        Cause::FailingTool(tool) => format!("see how `{tool}` went wrong in the runs below, and put its right use in {}.", controls.instructions_file),
+        Cause::RepeatedLookup(_) => format!(
+            "say in {} that a result which is already in the context is not to be fetched \
+            again.",
+            controls.instructions_file
+        ),
+        Cause::FailingTool(tool) => format!(
+            "see how `{tool}` went wrong in the runs below, and put its right use in {}.",
+            controls.instructions_file
+        ),
         Cause::DearModel(_) => match (entry.replays.first(), controls.subagents_model) {
             (Some((Replay::Model(model), _)), Some(setting)) => {
-                format!("{}. A subagent that names its own model keeps that. Whether {model} does as well is unknown, so try it in a study.", apply(controls, setting, model))
+                format!(
+                    "{}. A subagent that names its own model keeps that. Whether {model} does as \
+                    well is unknown, so try it in a study.",
+                    apply(controls, setting, model)
+                )
             }
-            _ => "give these calls a smaller model. Whether that does as well is unknown, so try it in a study.".into(),
+            _ => "give these calls a smaller model. Whether that does as well is unknown, so \
+                try it in a study."
+                .into(),
         },
     };
     capitalized(&change)
@@ -73,7 +97,8 @@ fn of_expiry(entry: &Entry) -> String {
         }
         _ => match controls.start_afresh.zip(controls.compact) {
             Some((afresh, compact)) => format!(
-                "after a break of over an hour, begin with `{afresh}` and don't resume; or run `{compact}` before you leave, while the cache is warm"
+                "after a break of over an hour, begin with `{afresh}` and don't resume; or \
+                 run `{compact}` before you leave, while the cache is warm"
             ),
             None => "after a pause of over an hour, begin a new conversation".into(),
         },
@@ -83,24 +108,60 @@ fn of_expiry(entry: &Entry) -> String {
 
 fn of_breach(breach: Breach, controls: &Controls) -> String {
     match breach {
-        Breach::Model => format!("keep to one model within a run, since each has a cache of its own.{}", also("Before a switch", controls, controls.compact, "")),
-        Breach::ToolsLoaded => format!("say in {} that the tools a task needs are to be loaded at its start, while the context is short.", controls.instructions_file),
-        Breach::Tools if controls.is_own_code() => "send the same tools, in the same order, with every call.".into(),
-        Breach::Tools => "connect MCP servers and plugins before a run begins, and add or remove none while it is long.".into(),
-        Breach::System if controls.is_own_code() => "keep the system prompt the same, and put what varies in the latest message.".into(),
-        Breach::System => "change modes, output styles and settings between runs, and not in the middle of a long one.".into(),
-        Breach::Messages => "only append to the history. Edit or trim it seldom, and much at a time.".into(),
+        Breach::Model => format!(
+            "keep to one model within a run, since each has a cache of its own.{}",
+            also("Before a switch", controls, controls.compact, "")
+        ),
+        Breach::ToolsLoaded => format!(
+            "say in {} that the tools a task needs are to be loaded at its start, while \
+            the context is short.",
+            controls.instructions_file
+        ),
+        Breach::Tools if controls.is_own_code() => {
+            "send the same tools, in the same order, with every call.".into()
+        }
+        Breach::Tools => {
+            "connect MCP servers and plugins before a run begins, and add or remove none \
+            while it is long."
+                .into()
+        }
+        Breach::System if controls.is_own_code() => {
+            "keep the system prompt the same, and put what varies in the latest message.".into()
+        }
+        Breach::System => {
+            "change modes, output styles and settings between runs, and not in the middle \
+            of a long one."
+                .into()
+        }
+        Breach::Messages => {
+            "only append to the history. Edit or trim it seldom, and much at a time.".into()
+        }
     }
 }
 
 fn of_obstacle(obstacle: Obstacle, controls: &Controls) -> String {
     match (obstacle, controls.caching_off) {
-        (Obstacle::System, _) => "move what varies, such as a time or an id, out of the system prompt and into the latest message.".into(),
+        (Obstacle::System, _) => {
+            "move what varies, such as a time or an id, out of the system prompt and into \
+            the latest message."
+                .into()
+        }
         (Obstacle::Tools, _) => "send the same tools, in the same order, with every call.".into(),
-        (Obstacle::NotAsked, None) if controls.is_own_code() => r#"add `"cache_control": {"type": "ephemeral"}` to each request."#.into(),
-        (Obstacle::Unknown, None) if controls.is_own_code() => "keep the start of each prompt the same to the byte, and with OpenAI pass one `prompt_cache_key` for a conversation.".into(),
-        (_, Some(variable)) => format!("unset `{variable}`. If it is not set, the proxy or provider in between does not cache: use one that does."),
-        (_, None) => "check that the proxy or provider in between caches, and keeps a run on one account.".into(),
+        (Obstacle::NotAsked, None) if controls.is_own_code() => {
+            r#"add `"cache_control": {"type": "ephemeral"}` to each request."#.into()
+        }
+        (Obstacle::Unknown, None) if controls.is_own_code() => {
+            "keep the start of each prompt the same to the byte, and with OpenAI pass one \
+            `prompt_cache_key` for a conversation."
+                .into()
+        }
+        (_, Some(variable)) => format!(
+            "unset `{variable}`. If it is not set, the proxy or provider in between does \
+            not cache: use one that does."
+        ),
+        (_, None) => "check that the proxy or provider in between caches, and keeps a run on one \
+            account."
+            .into(),
     }
 }
 
@@ -142,18 +203,22 @@ fn of_large_result(source: &Source, controls: &Controls) -> String {
     match source {
         Source::File { path, .. } => {
             // A rule takes one slash for the settings' own folder, and two for the root.
-            let pattern = if path.starts_with('/') { format!("/{path}") } else { path.to_string() };
-            let ban = if is_generated(path) {
+            let path = path.replace('\\', "/");
+            let root = if path.starts_with('/') { "/" } else { "" };
+            let pattern = format!("{root}{}", path.replace('"', "\\\""));
+            let ban = if is_generated(&path) {
                 also("If it is never needed", controls, controls.deny_reading, &pattern)
             } else {
                 String::new()
             };
             format!(
-                "say in {instructions} that it is to be searched, or read in parts, and never whole; or split it.{ban}"
+                "say in {instructions} that it is to be searched, or read in parts, and never \
+                 whole; or split it.{ban}"
             )
         }
         Source::Command(program) => format!(
-            "say in {instructions} that the output of `{program}` is to be kept short, by its own flags or a filter.{}",
+            "say in {instructions} that the output of `{program}` is to be kept short, by \
+             its own flags or a filter.{}",
             also("To cap every command's", controls, controls.limit_command_output, "")
         ),
         Source::Tool { name, is_mcp } => {
@@ -164,11 +229,13 @@ fn of_large_result(source: &Source, controls: &Controls) -> String {
             };
             if controls.is_own_code() {
                 format!(
-                    "have `{name}` return less: a page, a summary, or only the fields that are asked for."
+                    "have `{name}` return less: a page, a summary, or only the fields that \
+                     are asked for."
                 )
             } else {
                 format!(
-                    "say in {instructions} that `{name}` is to be asked narrowly, or by a subagent.{cap}"
+                    "say in {instructions} that `{name}` is to be asked narrowly, or by a \
+                     subagent.{cap}"
                 )
             }
         }
@@ -177,7 +244,7 @@ fn of_large_result(source: &Source, controls: &Controls) -> String {
 
 /// Whether it looks like something that a program wrote, and that nobody edits.
 fn is_generated(path: &str) -> bool {
-    ["lock", ".min.", ".log", ".csv", "dist/", "build/", "node_modules/", ".map"]
-        .iter()
-        .any(|mark| path.contains(mark))
+    let endings = [".lock", "-lock.json", "-lock.yaml", ".min.js", ".min.css", ".log", ".map"];
+    endings.iter().any(|ending| path.ends_with(ending))
+        || path.split('/').rev().skip(1).any(|folder| ["dist", "node_modules"].contains(&folder))
 }

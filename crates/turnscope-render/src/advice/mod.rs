@@ -20,14 +20,17 @@ use crate::sheet::Cell;
 use crate::terminal::quoted;
 use crate::{Render, Sheet};
 
-const HOW_TO_READ: &str = "The amounts are what each cause touched. They overlap, and are not savings. The command under each shows later whether the change helped.";
-const NOTHING: &str = "Nothing stands out: no change that TurnScope knows of could remove even half a percent of this.";
+const HOW_TO_READ: &str = "The amounts are what each cause touched. They overlap, and are not savings. \
+    The command under each shows later whether the change helped.";
+const NOTHING: &str = "Nothing stands out: no change that TurnScope knows of could remove even half \
+    a percent of this.";
 
 /// Advice, with what its commands need in order to work as printed.
 pub struct AdviceView<'a> {
     pub advice: &'a Advice,
     pub today: Date,
-    /// The words of a command that name the same logs and rates, each with a space before it.
+    /// The words of a command that name the same logs, rates and filters, each with a space before
+    /// it.
     pub arguments: String,
 }
 
@@ -126,17 +129,11 @@ impl<'a> AdviceView<'a> {
         if let Cause::DearModel(model) = &entry.cause {
             let change = quoted(format!("Subagents leave {model}"));
             return format!(
-                "turnscope study init cheaper-subagents --task-text 'first=Describe this project' --intervention {change}"
+                "turnscope study init cheaper-subagents --task-text 'first=Describe this \
+                 project' --intervention {change}"
             );
         }
-        let filters = self.advice.basics.selection.filter.by_flag();
-        let kept = filters.into_iter().filter(|&(flag, _)| flag != "run");
-        let filters = kept
-            .flat_map(|(flag, words)| {
-                words.iter().map(move |word| format!(" --{flag} {}", quoted(word)))
-            })
-            .join("");
-        format!("turnscope diff --at {}{}{filters}", self.today, self.arguments)
+        format!("turnscope diff --at {}{}", self.today, self.arguments)
     }
 
     fn money(&self, amount: &Decimal) -> String {
@@ -167,8 +164,9 @@ impl<'a> AdviceView<'a> {
     fn evidence(&self, evidence: &Evidence, kind: AdviceKind) -> String {
         let Circumstances { idle_ms, size, target, earlier_model, .. } = evidence.circumstances;
         let time = evidence.at.map(|at| basics::local_time(&self.advice.basics, at, "%F %H:%M"));
-        let switch =
-            earlier_model.as_ref().zip(evidence.model).filter(|_| kind == AdviceKind::CacheBroken);
+        let is_breach = kind == AdviceKind::CacheBroken;
+        let switch = if is_breach { earlier_model.as_ref().zip(evidence.model) } else { None };
+
         let worst = chain!(
             time,
             idle_ms.map(|idle| format!("after {} idle", duration(idle))),
@@ -199,7 +197,10 @@ impl Render for AdviceView<'_> {
         if basics.totals.cost.gaps.iter().any(|gap| gap.cause == pricing::Cause::UnpricedModel)
             && self.advice.is_priced()
         {
-            document.note("The calls that have no price count for nothing here. With --rates none, all count by their tokens.");
+            document.note(
+                "The calls that have no price count for nothing here. With --rates none, all \
+                count by their tokens.",
+            );
         }
         for (worded, number) in self.worded().zip(1..) {
             document.heading(format!("{number}. {}", self.title(&worded)));

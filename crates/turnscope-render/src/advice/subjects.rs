@@ -24,6 +24,7 @@ fn source_name(source: &Source) -> String {
 pub fn subject(entry: &Entry) -> String {
     match &entry.cause {
         Cause::Expired => "Caches that expired during pauses".into(),
+        Cause::HourUnneeded => "A one-hour cache that does not pay".into(),
         Cause::Broken(breach) => {
             let cause = match breach {
                 Breach::Model => "a switch of model",
@@ -87,6 +88,11 @@ pub fn seen(entry: &Entry) -> String {
         Cause::Expired | Cause::Broken(_) => {
             format!("{} paid in full for about {size} tokens that had been cached.", times("call"))
         }
+        Cause::HourUnneeded => format!(
+            "{} paid extra to cache for an hour, and few pauses lasted from five minutes to an \
+             hour.",
+            times("call")
+        ),
         Cause::Unused(_) => {
             let place = match entry.witnesses[0].circumstances.differs_in_bytes {
                 Some(ByteRange { from: 0, until }) => {
@@ -109,7 +115,8 @@ pub fn seen(entry: &Entry) -> String {
             times("conversation")
         ),
         Cause::Start { part: None, .. } => format!(
-            "{} began with about {size} tokens that the log does not itemize. With nothing added that is about {}.",
+            "{} began with about {size} tokens that the log does not itemize. With \
+             nothing added that is about {}.",
             times("context"),
             count(entry.controls.plain_start.unwrap_or(0))
         ),

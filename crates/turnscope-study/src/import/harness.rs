@@ -57,7 +57,12 @@ pub fn read(import: &Import, sources: &[Source]) -> Result<Results> {
         scorers[choose("--scorer", import.scorer.as_deref(), &scorers)?]
     }
     .to_owned();
-    let options = sides.iter().filter_map(|(evaluation, _)| evaluation.scorer_options.get(&scorer));
+    // A scorer that gives several values names each after itself and a dot.
+    let its_own = scorer.split('.').next().unwrap_or_default();
+    let options = sides.iter().filter_map(|(evaluation, _)| {
+        evaluation.scorer_options.get(&scorer).or(evaluation.scorer_options.get(its_own))
+    });
+
     ensure!(
         options.clone().all_equal(),
         "the arms were scored with different options of `{scorer}`, {}; score both alike",
@@ -94,8 +99,8 @@ fn arm(import: &Import, evaluation: Evaluation, scorer: &str, rates: &Rates) -> 
         "{name} plans over {}; check its number of epochs or attempts",
         counted(MOST_PLANNED_TRIALS, "trial")
     );
-    // Spend that no retry explains could be any trial's. A trial that was cut short is taken to have
-    // used no more than the others, so it explains none.
+    // Spend that no retry explains could be any trial's. A trial that was cut short is taken to
+    // have used no more than the others, so it explains none.
     let is_accounted_for = unattributed.is_none()
         || trials.iter().any(|trial| !trial.is_whole && trial.status == Status::Completed);
     if let Some(run) = &unattributed {
@@ -119,18 +124,16 @@ fn arm(import: &Import, evaluation: Evaluation, scorer: &str, rates: &Rates) -> 
         trial.run.assume(import.assumptions);
         let has_usage = trial.run.calls().next().is_some() || !trial.run.refusals.is_empty();
         let mut metrics = Metrics::default();
-        if trial.is_whole && has_usage && is_accounted_for {
-            metrics = PricedRun::new(&trial.run, &mut pricer).metrics();
-            if rates.currency().is_none() {
-                // A harness that has no price for a model may write zero.
-                let has_tokens = trial.run.calls().any(|call| call.tokens.known() > 0);
-                metrics.cost = trial
-                    .claimed_usd
-                    .filter(|usd| !(usd.is_zero() && has_tokens))
-                    .and_then(|usd| MeasuredCost::reported(usd, Currency::USD, "harness-prices"));
-            }
-        } else if matches!(trial.status, Status::Failed | Status::Timeout | Status::Cancelled) {
+        let is_known = trial.is_whole && has_usage && is_accounted_for;
+        if trial.status.is_cut_short() {
             metrics = PricedRun::new(&trial.run, &mut pricer).metrics_at_least();
+        } else if is_known {
+            metrics = PricedRun::new(&trial.run, &mut pricer).metrics();
+        }
+        if is_known && rates.currency().is_none() {
+            let reported = |usd| MeasuredCost::reported(usd, Currency::USD, "harness-prices");
+            metrics.cost = trial.claimed_usd.and_then(reported);
+            metrics = metrics.without_false_zeros();
         }
         metrics.duration_ms = trial.duration_ms.and_then(Quantity::from_f64);
         let score = trial

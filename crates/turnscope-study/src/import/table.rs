@@ -161,9 +161,7 @@ fn arm(import: &Import, table: &Table, name: Option<&str>, source: &Source) -> R
         );
         let [input, output, turns, duration, cost] = row.figures.clone();
         let count = |figure: Option<Decimal>| Metric::new(figure?.to_f64() as u64);
-        // Tokens are never free, so such a zero stands for a price that was not known.
-        let has_tokens = input.iter().chain(&output).any(|tokens| !tokens.is_zero());
-        let cost = cost.filter(|cost| !(cost.is_zero() && has_tokens));
+
         let metrics = Metrics {
             input_tokens: count(input),
             output_tokens: count(output),
@@ -172,7 +170,8 @@ fn arm(import: &Import, table: &Table, name: Option<&str>, source: &Source) -> R
             cost: cost
                 .zip(currency.clone())
                 .and_then(|(cost, currency)| MeasuredCost::reported(cost, currency, "table")),
-        };
+        }
+        .without_false_zeros();
         Ok(Trial {
             task,
             trial,

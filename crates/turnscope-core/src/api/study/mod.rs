@@ -114,6 +114,7 @@ impl StudyRequest {
                 outcome: record.outcome.unwrap_or(Outcome::Unknown),
                 objective: record.metrics.value(self.objective),
                 input_tokens: record.metrics.input_tokens.map(|tokens| tokens.get()),
+                turns: record.metrics.turns.map(|turns| turns.get()),
                 mismatched_fields: self.manifest.mismatches(
                     self.manifest.arms()[arm],
                     slot.task,

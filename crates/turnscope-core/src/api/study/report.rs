@@ -136,6 +136,9 @@ pub struct Attempt {
     /// It shows how large a trial was whose objective was cut short.
     #[serde(default)]
     pub input_tokens: Option<u64>,
+    #[serde(default)]
+    pub turns: Option<u64>,
+
     pub mismatched_fields: Vec<Provenance>,
 }
 
@@ -144,9 +147,8 @@ impl Attempt {
         self.mismatched_fields.is_empty()
     }
 
-    /// The agent did not reach its end, so it may have used more than was recorded.
     pub fn is_cut_short(&self) -> bool {
-        matches!(self.status, Status::Failed | Status::Timeout | Status::Cancelled)
+        self.status.is_cut_short()
     }
 
     /// As the statistics count it. A crash or a timeout is no pass, whatever the evaluator found

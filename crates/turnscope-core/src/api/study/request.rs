@@ -203,3 +203,10 @@ impl StudyRequest {
         Ok(slots)
     }
 }
+
+impl Status {
+    /// The agent did not reach its end, so it may have used more than was recorded.
+    pub fn is_cut_short(self) -> bool {
+        matches!(self, Self::Failed | Self::Timeout | Self::Cancelled)
+    }
+}

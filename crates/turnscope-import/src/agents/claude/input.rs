@@ -51,7 +51,11 @@ loose_struct! { struct HookOutput { name = "hookName", content } }
 loose_struct! { struct Queued { prompt, mode = "commandMode" } }
 loose_struct! { struct Attached { content } }
 loose_struct! { struct AttachedContent { file } }
-loose_struct! { struct Reminder { text = "text" | "content" | "snippet" | "planContent" | "addedLines" | "skills" } }
+loose_struct! {
+    struct Reminder {
+        text = "text" | "content" | "snippet" | "planContent" | "addedLines" | "skills"
+    }
+}
 
 /// `is_own` says that Claude Code wrote the line itself.
 pub fn of_user<A>(content: &Content<A>, is_own: bool, shown_result: Loose, aside: Aside) -> Input {

@@ -35,7 +35,7 @@ const LEAVES_OUT: &str = "Claude Code logs no line for some helper calls, such a
     titles and web searches. They count only where a session states its own totals.";
 
 /// What it does on a copy of the conversation, and logs as a subagent with this in its id.
-const SIDE_TASKS: [&str; 3] = ["compact", "aside_question", "prompt_suggestion"];
+const SIDE_TASKS: [&str; 3] = ["compact", "side_question", "prompt_suggestion"];
 /// Where in a project it makes its worktrees.
 const WORKTREES: [&str; 2] = ["/.claude/worktrees/", "\\.claude\\worktrees\\"];
 
@@ -153,7 +153,16 @@ impl LineLog for Log {
 
     fn take(
         &mut self,
-        ClaudeLine { session, agent, cwd, branch, at_ms: own_ms, uuid, is_printed, entry }: ClaudeLine,
+        ClaudeLine {
+            session,
+            agent,
+            cwd,
+            branch,
+            at_ms: own_ms,
+            uuid,
+            is_printed,
+            entry,
+        }: ClaudeLine,
     ) {
         self.began_ms = self.began_ms.or(own_ms);
         self.titles.lines.extend(uuid);

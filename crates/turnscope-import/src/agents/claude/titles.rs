@@ -6,7 +6,9 @@ use crate::incoming::opening;
 use crate::read::loose::Loose;
 use crate::tools::hash;
 
-loose_struct! { struct TitleLine { text = "customTitle" | "aiTitle" | "summary", leaf = "leafUuid" } }
+loose_struct! {
+    struct TitleLine { text = "customTitle" | "aiTitle" | "summary", leaf = "leafUuid" }
+}
 
 pub enum Title {
     Custom(Name),

@@ -174,7 +174,7 @@ fn read(sources: &[Source], job: &Job) -> (Vec<Evaluation>, Vec<Observation>) {
                 .to_string()
         });
         if has_retries(&folder, job) {
-            trials.iter_mut().for_each(|trial| trial.is_whole = false);
+            trials.iter_mut().for_each(Trial::hide_earlier_attempts);
         }
         let name = format!("{} {configuration}", folder.file_name().unwrap_or_default().display());
         Evaluation {

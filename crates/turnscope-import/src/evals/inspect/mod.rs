@@ -90,7 +90,7 @@ fn join(mut logs: impl Iterator<Item = Log>) -> Option<Evaluation> {
             };
             let repeated: HashSet<_> = latest.run.calls().map(|call| call.id.clone()).collect();
             for call in trial.run.calls().filter(|call| !repeated.contains(&call.id)) {
-                latest.is_whole = false;
+                latest.hide_earlier_attempts();
                 given_up.push(call.clone());
             }
         }

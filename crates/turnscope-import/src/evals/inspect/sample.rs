@@ -160,6 +160,10 @@ pub(super) fn trial(sample: &Sample, plan: &Plan, detail: Detail) -> Trial {
     let claimed_usd = sum_of_claims(agents_own.map(|call| call.claimed_usd));
     // Whoever invalidated a sample has withdrawn its scores.
     let scored = if sample.invalidation.is_present() { None } else { sample.scores.parse::<Map>() };
+    let is_whole = sample.error_retries.list::<Loose>().is_empty()
+        && sample.events.iter().all(|event| event.cache.word() != "read");
+    // A replay takes no time, and a retry's time leaves out the attempts before it.
+    let seconds = if is_whole { sample.total_time.number() } else { None };
     Trial {
         fingerprint: Fingerprint::of_json(&(
             task_text(sample.input),
@@ -167,10 +171,10 @@ pub(super) fn trial(sample: &Sample, plan: &Plan, detail: Detail) -> Trial {
         )),
         status: if sample.error.is_present() { Status::Failed } else { Status::Completed },
         scores: scored.into_iter().flatten().flat_map(scores).collect(),
-        duration_ms: sample.total_time.number().map(|seconds| (seconds * 1e6).round() / 1e3),
+        duration_ms: seconds.map(|seconds| (seconds * 1e6).round() / 1e3),
         claimed_usd,
-        is_whole: sample.error_retries.list::<Loose>().is_empty()
-            && sample.events.iter().all(|event| event.cache.word() != "read"),
+        is_whole,
+
         run: run(run_id, plan, log.thread, log.refusals),
         task,
         trial,

@@ -73,7 +73,8 @@ fn read(source: &Source) -> Result<(String, Vec<Evaluation>), Fault> {
     // Arms that were graded otherwise must not compare.
     let with_assertions = |row: &Row| {
         let test = &row.test_case;
-        let terms = [test.assertions, test.threshold, test.options.provider].into_iter();
+        let terms = [test.assertions, test.threshold, test.options.provider, test.options.rubric]
+            .into_iter();
         let mut terms: serde_json::Value =
             terms.map(|json| json.parse::<serde_json::Value>()).collect();
         terms.sort_all_objects();
@@ -149,7 +150,11 @@ fn trial(
         fingerprint,
         status,
         scores: Vec::from_iter((status == Status::Completed).then(|| ("assertions".into(), score))),
-        duration_ms: if row.is_replayed() { None } else { row.latency_ms.number() },
+        duration_ms: if row.is_replayed() || row.is_partly_replayed() {
+            None
+        } else {
+            row.latency_ms.number()
+        },
         claimed_usd: claimed_usd
             .and_then(Decimal::from_f64)
             .or(refusal.as_ref().map(|_| Decimal::ZERO)),

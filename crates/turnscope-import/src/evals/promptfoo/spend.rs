@@ -27,7 +27,7 @@ loose_struct! {
 loose_struct! {
     pub struct TestCase { description, threshold, assertions = "assert"; options: TestOptions<'a> }
 }
-loose_struct! { pub struct TestOptions { provider } }
+loose_struct! { pub struct TestOptions { provider, rubric = "rubricPrompt" } }
 loose_struct! {
     pub struct Response { cached, error; usage = "tokenUsage": Option<TokenUsage<'a>> }
 }
@@ -89,7 +89,7 @@ impl Row<'_> {
     }
 
     /// Some of its several requests were, so its total has more than was paid for.
-    fn is_partly_replayed(&self) -> bool {
+    pub fn is_partly_replayed(&self) -> bool {
         self.listed_usage().is_some_and(|listed| {
             let paid = listed.incurred.as_deref().unwrap_or(listed);
             let count = |count: Loose| count.sum().unwrap_or(0);

@@ -50,6 +50,11 @@ impl Values {
         if !attempt.is_cut_short() {
             return attempt.objective.clone();
         }
+        // Its calls were counted and their usage was withheld, so it may be of any size.
+        if attempt.turns > Some(0) && attempt.input_tokens.is_none() && attempt.objective.is_none()
+        {
+            return None;
+        }
         let lower = attempt.objective.as_ref().map_or(Decimal::ZERO, |seen| seen.lower.clone());
         let mut upper = self.ceilings[arm].clone()?;
         if let Some(input) = attempt.input_tokens
