@@ -26,6 +26,8 @@ from turnscope import Json, TurnScopeError, fingerprint, identifier, read_object
 STATUSES = ("completed", "failed", "cancelled", "timeout", "evaluator_error")
 MOST_REGIONS = 128
 
+STANDARD_TIERS = ("standard", "default", "auto", "on_demand")
+
 
 def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False, default=plain)
@@ -113,6 +115,11 @@ class Event:
     def use_response(self, response: Any) -> None:
         """Takes the usage from an OpenAI or Anthropic response, or from a stream's final message or chunk."""
         self.update(usage=usage_of(response))
+        # A tier has a price of its own, which goes by the model's name with the tier's after it.
+        told = (lookup(response, path) for path in ("usage.speed", "usage.service_tier", "service_tier"))
+        tier = next((tier for tier in told if isinstance(tier, str) and tier not in STANDARD_TIERS), None)
+        if tier and "@" not in self.data.get("model", "@"):
+            self.update(model=f"{self.data['model']}@{tier}")
 
     def use_counts(self, **counts: Any) -> None:
         """Takes usage by its names in the accounting schema. Input includes cache; output includes reasoning."""

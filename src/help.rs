@@ -5,8 +5,9 @@ use std::fmt::Write;
 
 use clap::Command;
 
-const GROUPS: [(&str, &[&str]); 4] = [
+const GROUPS: [(&str, &[&str]); 5] = [
     ("Your runs", &["runs", "report", "advise", "diff", "usage", "view", "sync", "rates"]),
+    ("Right now", &["statusline", "limits"]),
     ("Experiments", &["record", "study"]),
     ("Requests and evidence", &["normalize", "analyze", "account", "measure", "compare"]),
     ("Services and set-up", &["serve", "mcp", "completions"]),

@@ -15,8 +15,8 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use commands::{
-    advise, compare, diff, first_screen, mcp, measure, normalize, operate, rates, record, report,
-    runs, serve, study, sync, usage, view,
+    advise, compare, diff, first_screen, limits, mcp, measure, normalize, operate, rates, record,
+    report, runs, serve, statusline, study, sync, usage, view,
 };
 
 /// The profiler and regression gate for AI agents: what a run cost, where that went, and whether a
@@ -46,6 +46,8 @@ enum Command {
     View(view::View),
     Sync(sync::Sync),
     Rates(rates::Rates),
+    Statusline(statusline::Statusline),
+    Limits(limits::Limits),
     Normalize(normalize::Normalize),
     Analyze(operate::Analyze),
     Account(operate::Account),
@@ -81,7 +83,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Advise(command) => command.run().map(done),
         Command::Diff(command) => command.run().map(done),
         Command::Report(command) => command.run().map(done),
-        Command::Usage(command) => command.run().map(done),
+        Command::Usage(command) => command.run(),
+        Command::Statusline(command) => command.run().map(done),
+        Command::Limits(command) => command.run().map(done),
         Command::View(command) => command.run().map(done),
         Command::Sync(command) => command.run().map(done),
         Command::Rates(command) => command.run().map(done),

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::TypedValueParser;
+use itertools::Itertools;
 use serde::Serialize;
 use terminal_size::{Height, Width, terminal_size_of};
 use turnscope_core::counted;
@@ -17,6 +18,8 @@ pub use turnscope_render::quoted;
 use turnscope_render::{Document, Render, ToPage, printable};
 
 use turnscope_app::files;
+
+const CLEAR_SCREEN: &str = "\x1b[H\x1b[J";
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "Output")]
@@ -148,6 +151,24 @@ pub fn show_aside(document: &Document) -> Result<()> {
         anstream::stderr().lock(),
         document.terminal(width(terminal_size_of(io::stderr()))).as_bytes(),
     )
+}
+
+/// How many columns a line may take, where anything says so.
+pub fn columns() -> Option<usize> {
+    width(terminal_size::terminal_size())
+}
+
+/// Takes the place of what a terminal shows, as far as it has room. A pipe gets it whole.
+pub fn redraw(document: &Document) -> Result<()> {
+    let size = terminal_size_of(io::stdout());
+    let text = document.terminal(width(size));
+    let rows = size.map_or(usize::MAX, |(_, Height(rows))| usize::from(rows).saturating_sub(1));
+    if size.is_some() {
+        print(CLEAR_SCREEN.as_bytes())?;
+    }
+    // Unlike `send`, this fails once the reader has gone, and so ends a watch.
+    writeln!(anstream::stdout(), "{}", text.lines().take(rows).join("\n"))
+        .context("cannot write to standard output")
 }
 
 fn width(size: Option<(Width, Height)>) -> Option<usize> {

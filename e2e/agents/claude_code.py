@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import subprocess
 
 from calls import ToolCall
 from provider import HelperCall
@@ -62,6 +63,14 @@ def interactive_resumed(stage: Stage) -> None:
     for step, arguments in steps.items():
         with stage.terminal(arguments, ready="❯", leave="/exit") as terminal:
             stage.ask(terminal, step, _tool_calls(stage))
+
+
+def with_status_line(stage: Stage) -> None:
+    subprocess.run(["turnscope", "statusline", "--install", "--write"], env=stage.env, check=True)
+    with stage.terminal([], ready="❯", leave="/exit") as terminal:
+        stage.ask(terminal, "first", [ToolCall("Read", {"file_path": str(stage.notes)})])
+        asking = ["turnscope", "statusline", "--format", "run {run} · today {today} · context {context} · next"]
+        terminal.wait_for(subprocess.check_output(asking, env=stage.env, stdin=subprocess.DEVNULL, text=True))
 
 
 def _tool_calls(stage: Stage) -> list[ToolCall]:

@@ -93,6 +93,12 @@ def test_default_models_have_a_list_price(played, agent):
     assert cost["at_least"] > 0
 
 
+def test_the_installed_status_line_shows_inside_claude_code(program, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(BINARY.parent), prepend=":")
+    play("claude_code", "with_status_line", tmp_path, [program("claude_code")])
+    assert b"today" in (tmp_path / "terminal.txt").read_bytes()
+
+
 def test_cost_with_search_fees_is_what_claude_code_itself_reckons(played):
     folder = played("claude_code", "headless")
     assert any(call["web_searches"] for call in ledger(folder))

@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 use turnscope_core::priced::PricedRun;
 use turnscope_core::rates::{self, Rates};
 use turnscope_core::report::RunReport;
-use turnscope_core::usage::{Key, Query, Scope, summarize};
+use turnscope_core::selection::Scope;
+use turnscope_core::usage::{Key, Query, summarize};
 use turnscope_import::{Detail, Options, Source, import};
 use turnscope_render::{Render, RunView, ToPage};
 
@@ -13,13 +14,7 @@ static RATES: LazyLock<Rates> =
     LazyLock::new(|| Rates::new(vec![rates::Source::List(rates::PriceList::built_in())]).unwrap());
 
 pub fn query(key: Key) -> Query {
-    let scope = Scope {
-        since: None,
-        until: None,
-        zone: jiff::tz::TimeZone::UTC,
-        assumptions: Default::default(),
-    };
-    Query { scope, groupings: vec![vec![key]] }
+    Query { scope: Scope::everything(), groupings: vec![vec![key]] }
 }
 
 /// Reports on whatever can be read, and holds each profile to its bill.

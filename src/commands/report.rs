@@ -1,11 +1,14 @@
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
-use turnscope_app::{Pick, Reported};
+use turnscope_app::{Logs, Pick, Reported, Watch};
 use turnscope_core::counted;
+use turnscope_core::rates::Rates;
+use turnscope_core::selection::Scope;
 use turnscope_import::usual_places;
-use turnscope_render::{Rows, RunView, ToPage};
+use turnscope_render::{Rows, RunView, ToPage, run_document};
 
 use crate::input::{Reading, is_path};
 use crate::output::{self, Output};
@@ -13,12 +16,14 @@ use crate::pricing::Pricing;
 use crate::progress::with_progress;
 use crate::selecting::Selecting;
 
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+
 /// One run in full: the bill, where it went, cache misses and what to try
 #[derive(Args)]
-#[command(
-    after_help = "Examples:\n  turnscope report\n  turnscope report a7da6a22\n  turnscope report traces.json --rates \
-        rates.json --output report.html"
-)]
+#[command(after_help = "Examples:
+  turnscope report
+  turnscope report a7da6a22
+  turnscope report traces.json --rates rates.json --output report.html")]
 pub struct Report {
     /// A run's id or the start of it, an export, a log, a folder of them, or - for standard input
     /// [default: the latest run in the coding agents' own folders]
@@ -30,6 +35,9 @@ pub struct Report {
     /// Show every item, miss, finding and experiment
     #[arg(long, alias = "verbose")]
     full: bool,
+    /// Keep the report on screen, and bring it up to date as the logs grow
+    #[arg(long, conflicts_with_all = ["all", "folded", "json", "output"])]
+    watch: bool,
     /// Print folded stacks for a flame-graph tool, in tokens or in millionths of the currency. A
     /// .folded --output has them too
     #[arg(
@@ -59,6 +67,26 @@ enum Unit {
 }
 
 impl Report {
+    fn rows(&self) -> Rows {
+        if self.full { Rows::All } else { self.selecting.top.map_or(Rows::Usual, Rows::Top) }
+    }
+
+    fn watch(&self, logs: Logs, scope: &Scope, rates: &Rates) -> Result<()> {
+        let mut watch = Watch::new(logs);
+        loop {
+            match watch.poll(&Pick::Latest, scope) {
+                Ok(Some(picked)) => {
+                    let report = picked.report(self.selecting.audience(), rates)?.report;
+                    output::redraw(&run_document(&report, self.rows()))?;
+                }
+                Ok(None) => {}
+                // The run may not have begun yet.
+                Err(error) => output::tell(&format!("waiting: {error:#}")),
+            }
+            std::thread::sleep(WATCH_INTERVAL);
+        }
+    }
+
     pub fn run(mut self) -> Result<()> {
         let ids = self.inputs.extract_if(.., |word| !is_path(word));
         self.selecting.run.extend(ids.map(|id| id.to_string_lossy().into()));
@@ -68,6 +96,9 @@ impl Report {
         let logs = self.reading.logs(&self.inputs)?;
         let mut rates = self.pricing.choice().load_or_list()?;
         let pick = if self.all { Pick::All } else { Pick::Latest };
+        if self.watch {
+            return self.watch(logs, &scope, &rates);
+        }
         let mut picked = with_progress(Some(&logs), || logs.pick(&pick, &scope))?;
         if self.pricing.rates.is_empty()
             && let Some(own) = picked.own_rates.take()
@@ -85,9 +116,7 @@ impl Report {
                 turnscope_render::folded(&report, self.folded == Some(Unit::Cost)).as_bytes(),
             );
         }
-        let rows =
-            if self.full { Rows::All } else { self.selecting.top.map_or(Rows::Usual, Rows::Top) };
-        let document = || turnscope_render::run_document(&report, rows);
+        let document = || run_document(&report, self.rows());
         let view = RunView::new(&report);
         self.output.emit_with(
             &view,

@@ -4,8 +4,8 @@ use anyhow::Result;
 use clap::Args;
 use clap::builder::PossibleValuesParser;
 use itertools::Itertools;
-use turnscope_app::Logs;
 use turnscope_app::ledger::{self, Access, FileGap, Opened, Synced};
+use turnscope_app::{Config, Logs};
 use turnscope_core::counted;
 use turnscope_core::request::Id;
 use turnscope_import::{Options, format_names, producer_named};
@@ -74,7 +74,8 @@ impl Sync {
 
     fn sync(&self, ledger: &Opened, logs: &Logs) -> Result<String> {
         let name = &ledger.name;
-        Ok(match with_progress(Some(logs), || ledger.sync(logs, self.user.as_deref()))? {
+        let user = self.user.clone().or(Config::load()?.user);
+        Ok(match with_progress(Some(logs), || ledger.sync(logs, user.as_deref()))? {
             Synced::NoLogs => format!("Nothing was added to {name}: {}", logs.none_found()),
             Synced::NothingNew => format!("Nothing is new for {name}."),
             Synced::Read { calls, files, diagnostics } => {

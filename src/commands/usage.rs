@@ -1,9 +1,11 @@
 use std::path::PathBuf;
+use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use turnscope_core::usage::Key;
+use turnscope_app::Config;
+use turnscope_core::usage::{Key, Standing};
 use turnscope_render::{Render, ToPage, pages};
 
 use crate::output::{Output, quoted};
@@ -23,7 +25,9 @@ fn keys() -> impl TypedValueParser<Value = Key> {
 
 /// Add up many runs, by day, model, project, tool and more
 #[derive(Args)]
-#[command(after_help = "Example:\n  turnscope usage --by month,model --since 2026-09")]
+#[command(after_help = "Examples:
+  turnscope usage --by month,model --since 2026-09
+  turnscope usage --budget 200 --check")]
 pub struct Usage {
     /// Exports, logs, folders of them, or - for standard input [default: the coding agents' own
     /// folders]
@@ -37,6 +41,13 @@ pub struct Usage {
         default_value = "day",
     )]
     by: Vec<Key>,
+    /// Hold the cost to this amount, for this month unless you give a period [default: the config
+    /// file's]
+    #[arg(long, value_name = "AMOUNT", num_args = 0..=1)]
+    budget: Option<Option<f64>>,
+    /// Exit 0 if the cost is known to be within the budget, 1 if it is over, and 2 otherwise
+    #[arg(long)]
+    check: bool,
     #[command(flatten)]
     many: Many,
     #[command(flatten)]
@@ -44,14 +55,28 @@ pub struct Usage {
 }
 
 impl Usage {
-    pub fn run(self) -> Result<()> {
+    /// `None` unless a budget was asked for.
+    fn budget(&self) -> Result<Option<f64>> {
+        match self.budget {
+            Some(Some(given)) => Ok(Some(given)),
+            None if !self.check => Ok(None),
+            _ => {
+                let usual = Config::load()?.budget;
+                usual.map(Some).context("give --budget AMOUNT, or set `budget` in the config file")
+            }
+        }
+    }
+
+    pub fn run(self) -> Result<ExitCode> {
         let (workspace, scope) = self.many.open(&self.inputs, &self.output)?;
-        let wants_page = self.output.wants_page();
-        let (overview, mut report) = with_progress(workspace.logs(), || match wants_page {
-            true => workspace
-                .overview(&scope, &self.by)
-                .map(|(overview, report)| (Some(overview), report)),
-            false => workspace.usage(&scope, &self.by).map(|report| (None, report)),
+        let budget = self.budget()?;
+        let (overview, mut report) = with_progress(workspace.logs(), || match budget {
+            Some(amount) => anyhow::Ok((None, workspace.usage_against(amount, &scope, &self.by)?)),
+            None if self.output.wants_page() => {
+                let (overview, report) = workspace.overview(&scope, &self.by)?;
+                Ok((Some(overview), report))
+            }
+            None => Ok((None, workspace.usage(&scope, &self.by)?)),
         })?;
         let is_detailed = self.by.iter().any(|key| matches!(key, Key::Prompt | Key::Target));
         report.keep_top(
@@ -82,6 +107,11 @@ impl Usage {
                     "`turnscope runs` lists the runs, and --by tool shows which tools cost most.",
                 ),
             },
-        )
+        )?;
+        Ok(ExitCode::from(match report.budget.map(|budget| budget.standing) {
+            Some(Standing::Over) if self.check => 1,
+            Some(Standing::Unknown) if self.check => 2,
+            _ => 0,
+        }))
     }
 }

@@ -159,3 +159,22 @@ fn a_report_gives_a_trial_that_timed_out_its_lower_bound() {
     home.run(&format!("{record} --status timeout"));
     assert!(home.json("study compare s").to_string().contains("10097563"));
 }
+
+#[test]
+fn an_inspect_arm_with_another_grader_a_dearer_tier_or_empty_counts_does_not_pass() {
+    let log = |name: &str, agent: Value, grader: &str| {
+        let usage = json!({"input_tokens": 9, "output_tokens": 1, "input_tokens_cache_read": 0});
+        let call = json!({"event": "model", "model": "openai/gpt-5.4", "output": {"usage": usage}});
+        let call = changed(call, &json!({"timestamp": "2026-11-02T09:00:00Z"}));
+        let grading = changed(call.clone(), &json!({"role": "grader", "model": grader}));
+        let events = [call.clone(), changed(call, &agent), grading];
+        inspect_log(name, [json!({"events": events})].into_iter())
+    };
+    let flags = "--objective cost --rates list --missing-cache zero";
+    let against =
+        |agent, grader| verdict(&log("a", json!({}), "m"), &log("b", agent, grader), "json", flags);
+    assert_eq!(against(json!({}), "m"), 0);
+    assert_eq!(against(json!({}), "other"), 2);
+    assert_eq!(against(json!({"call": {"response": {"service_tier": "priority"}}}), "m"), 1);
+    assert_eq!(against(inspect_call(0), "m"), 2);
+}

@@ -17,6 +17,7 @@ mod gate_worktrees;
 mod identity;
 mod ledger;
 mod notes;
+mod now;
 mod periods;
 mod places;
 #[cfg(unix)]

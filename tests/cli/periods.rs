@@ -11,7 +11,7 @@ use crate::{Home, assert_has, at};
 const OCTOBER: i64 = NOVEMBER - 30 * DAY;
 
 impl Home {
-    fn date_back(&self, name: &str, second: i64) {
+    pub fn date_back(&self, name: &str, second: i64) {
         let file = std::fs::File::options().append(true).open(self.0.path().join(name)).unwrap();
         file.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(second as u64)).unwrap();
     }

@@ -5,12 +5,18 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use turnscope_core::run::Diagnostic;
-use turnscope_import::{Source, list_files, read_changes};
+use turnscope_import::{Bookmarks, Options, Source, list_files, read_changes};
 pub use turnscope_ledger::Access;
 use turnscope_ledger::{Author, Gap, Ledger, Server};
 
+use crate::config::{Config, cache_folder};
 use crate::http;
 use crate::logs::Logs;
+
+/// A log that changed within this time may well grow before the next sync.
+const LIVE_MS: i64 = 2 * 86_400_000;
+/// A smaller log is read again in under a millisecond.
+const LEAST_BOOKMARKED_BYTES: u64 = 1 << 20;
 
 /// A file's path or a server's URL.
 pub fn locate(given: Option<&str>) -> Result<String> {
@@ -19,7 +25,8 @@ pub fn locate(given: Option<&str>) -> Result<String> {
     let named = given
         .map(String::from)
         .or(std::env::var("TURNSCOPE_LEDGER").ok().filter(|named| !named.is_empty()));
-    named.or_else(usual).context("there is no data folder for a ledger; name a file with --ledger")
+    let chosen = if named.is_some() { named } else { Config::load()?.ledger };
+    chosen.or_else(usual).context("there is no data folder for a ledger; name a file with --ledger")
 }
 
 pub struct Opened {
@@ -77,7 +84,14 @@ impl Opened {
     pub fn sync(&self, logs: &Logs, user: Option<&str>) -> Result<Synced> {
         let author = this_machine(user);
         let seen = self.ledger.stamps(&author).context(self.name.clone())?;
-        let mut changes = read_changes(&logs.sources, &logs.options, &seen)?;
+        let bookmarks = cache_folder().map(|folder| {
+            let mut bookmarks = Bookmarks::new(folder);
+            bookmarks.changed_since_ms = Some(jiff::Timestamp::now().as_millisecond() - LIVE_MS);
+            bookmarks.least_bytes = LEAST_BOOKMARKED_BYTES;
+            bookmarks
+        });
+        let options = Options { bookmarks, ..logs.options.clone() };
+        let mut changes = read_changes(&logs.sources, &options, &seen)?;
         let synced = if changes.logs_read > 0 || !changes.found.is_empty() {
             Synced::Read {
                 calls: changes.found.iter().map(|found| found.evidence.calls()).sum(),

@@ -4,6 +4,7 @@
 
 mod assuming;
 mod choose;
+mod config;
 mod diffing;
 pub mod files;
 mod first_screen;
@@ -12,15 +13,20 @@ pub mod ledger;
 mod listing;
 mod logs;
 mod measure;
+mod now;
 mod operate;
 mod period;
 mod rate_choice;
 mod remote;
+mod saved_limits;
 mod selected;
+mod status_setting;
+mod watch;
 mod workspace;
 
 pub use assuming::{FailedCalls, MissingCache, assumptions};
 pub use choose::{Pick, require_single_calls};
+pub use config::Config;
 pub use diffing::Operand;
 pub use listing::listing;
 pub use logs::{Logs, Picked, Reported, open_all};
@@ -30,4 +36,6 @@ pub use period::{PeriodWords, today};
 pub use rate_choice::{RateChoice, updated_list};
 pub use remote::Service;
 pub use selected::Audience;
+pub use status_setting::StatusSetting;
+pub use watch::Watch;
 pub use workspace::{Origin, Workspace};

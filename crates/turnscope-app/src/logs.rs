@@ -46,6 +46,10 @@ pub(crate) const NO_USERS: &str =
     "only a ledger knows users; see `turnscope sync --user` and `usage --ledger`";
 
 impl Picked {
+    pub(crate) fn first_ms(&self) -> Option<i64> {
+        self.selected.runs[0].first_ms()
+    }
+
     pub fn report(mut self, audience: Audience, rates: &Rates) -> Result<Reported> {
         audience.restrict([&mut self.selected]);
         let Selected { runs, diagnostics, .. } = self.selected;
@@ -87,7 +91,7 @@ impl Logs {
         ensure!(scope.filter.users.is_empty(), NO_USERS);
         let options = Options {
             detail,
-            since_ms: scope.first_ms(),
+            since_ms: scope.first_ms().or(self.options.since_ms),
             needs_all_clones: !scope.filter.projects.is_empty(),
             ..self.options.clone()
         };

@@ -8,6 +8,8 @@ use jiff::{Span, Timestamp};
 use turnscope_core::run::Assumptions;
 use turnscope_core::selection::{Filter, Scope};
 
+use crate::config::Config;
+
 const FORMS: &str = "give a day such as 2026-11-03, a month such as 2026-11, `today`, \
     `yesterday`, or `7d` for the last seven days";
 
@@ -111,7 +113,8 @@ pub(crate) fn days(flag: &str, word: &str, zone: &TimeZone) -> Result<Days> {
 
 impl PeriodWords {
     pub fn scope(&self, filter: Filter, assumptions: Assumptions) -> Result<Scope> {
-        let zone = match self.zone.as_deref() {
+        let config = Config::load()?;
+        let zone = match self.zone.as_deref().or(config.timezone.as_deref()) {
             None | Some("local") => TimeZone::system(),
             Some(name) => DateTimeParser::new().parse_time_zone(name).ok().with_context(|| {
                 format!(
@@ -130,6 +133,6 @@ impl PeriodWords {
             since.zip(until).is_none_or(|(since, until)| since <= until),
             "--since is after --until"
         );
-        Ok(Scope { since, until, zone, filter, assumptions })
+        Ok(Scope { since, until, zone, filter, assumptions, aliases: config.projects })
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use turnscope_core::rates::{self, PriceList, Rates};
 
+use crate::config::Config;
 use crate::files;
 
 /// Files of rates, and the words `list` and `none`. Later ones win. Without any, `TURNSCOPE_RATES`
@@ -18,22 +19,20 @@ impl RateChoice {
     /// Only the rates that the user named, as evidence needs.
     pub fn load(&self) -> Result<Rates> {
         let origin = if self.rates.is_empty() { "TURNSCOPE_RATES" } else { "--rates" };
-        let mut sources = Vec::new();
-        for path in self.named() {
-            if path == Path::new("none") {
-                sources.clear();
-            } else if path == Path::new("list") {
-                sources.extend(list_prices()?.into_iter().map(rates::Source::List));
-            } else {
-                sources.push(read(&path).context(origin)?);
-            }
-        }
-        Rates::new(sources).context(origin)
+        load_all(self.named()).context(origin)
     }
 
-    /// For a report that people read: list prices, unless the user named rates.
+    /// For a report that people read. Unless the user named rates, it has the config file's or else
+    /// list prices, and neither of those enters a measurement.
     pub fn load_or_list(&self) -> Result<Rates> {
-        if self.is_named() { self.load() } else { Ok(Rates::fallback(list_prices()?)) }
+        if self.is_named() {
+            return self.load();
+        }
+        let rates = match Config::load()?.rates {
+            usual if usual.is_empty() => load_all(vec!["list".into()])?,
+            usual => load_all(usual).context("the config file's rates")?,
+        };
+        Ok(rates.into_fallback())
     }
 
     pub fn is_named(&self) -> bool {
@@ -62,6 +61,20 @@ impl RateChoice {
         let variable = std::env::var_os("TURNSCOPE_RATES").unwrap_or_default();
         std::env::split_paths(&variable).filter(|path| !path.as_os_str().is_empty()).collect()
     }
+}
+
+fn load_all(paths: Vec<PathBuf>) -> Result<Rates> {
+    let mut sources = Vec::new();
+    for path in paths {
+        if path == Path::new("none") {
+            sources.clear();
+        } else if path == Path::new("list") {
+            sources.extend(list_prices()?.into_iter().map(rates::Source::List));
+        } else {
+            sources.push(read(&path)?);
+        }
+    }
+    Ok(Rates::new(sources)?)
 }
 
 fn read(path: &Path) -> Result<rates::Source> {

@@ -41,7 +41,7 @@ pub(crate) fn no_single_run(NoSingleRun { word, candidates }: NoSingleRun) -> Er
 impl Selected {
     pub fn new(mut runs: Vec<Run>, scope: &Scope, diagnostics: Vec<Diagnostic>) -> Result<Self> {
         let entries = runs.iter().map(RunEntry::of).collect_vec();
-        let directory = Directory::new(&entries, &scope.filter).map_err(no_single_run)?;
+        let directory = Directory::new(&entries, scope).map_err(no_single_run)?;
         runs.retain_mut(|run| directory.take(run));
         Ok(Self { runs, scope: scope.clone(), diagnostics })
     }

@@ -73,6 +73,15 @@ pub fn is_anthropic(call: &Call) -> bool {
 }
 
 impl Continuation<'_> {
+    /// How long the cache lasts that this call left.
+    pub fn lifetime_after(&self) -> Lifetime {
+        match self.call.tokens.cache_write {
+            Some(1..) if self.call.hour_write == self.call.tokens.cache_write => Lifetime::Hour,
+            Some(1..) if is_anthropic(self.call) => Lifetime::FiveMinutes,
+            _ => self.lifetime,
+        }
+    }
+
     pub fn input(&self) -> u64 {
         self.call.tokens.input.unwrap_or(0)
     }

@@ -103,14 +103,17 @@ impl Metrics {
         }
     }
 
-    /// No model answers without input, and tokens are never free. Such a zero stands for a figure
+    /// A call has input and output, and is never free. Such a zero stands for a figure
     /// that was not known.
     pub fn without_false_zeros(self) -> Self {
         let is_some = |count: Option<Metric>| count.is_some_and(|count| count.get() > 0);
-        let has_answered = is_some(self.output_tokens);
-        let has_tokens = has_answered || is_some(self.input_tokens);
+        let has_tokens =
+            [self.input_tokens, self.output_tokens, self.turns].into_iter().any(is_some);
+        let unless_false =
+            |count: Option<Metric>| count.filter(|count| count.get() > 0 || !has_tokens);
         Self {
-            input_tokens: self.input_tokens.filter(|input| input.get() > 0 || !has_answered),
+            input_tokens: unless_false(self.input_tokens),
+            output_tokens: unless_false(self.output_tokens),
             cost: self.cost.filter(|cost| !(cost.upper.is_zero() && has_tokens)),
             ..self
         }

@@ -1,5 +1,7 @@
 //! Which calls count: a period, and the words by which a user names projects, models and runs.
 
+use std::collections::BTreeMap;
+
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -18,6 +20,8 @@ pub struct Scope {
     pub zone: TimeZone,
     pub filter: Filter,
     pub assumptions: Assumptions,
+    /// The user's names for projects, each with the words that pick its folders.
+    pub aliases: BTreeMap<String, Vec<String>>,
 }
 
 /// Each list that is not empty must have a word that fits.
@@ -56,7 +60,7 @@ pub struct RunEntry {
 /// A filter's words for runs and projects, settled against the runs that there are.
 #[derive(Default)]
 pub struct Directory {
-    /// The folder that stands for each clone of a repository.
+    /// The folder that stands for each clone of a repository, or the alias.
     clones: HashMap<Name, Name>,
     projects: Option<HashSet<Name>>,
     runs: Option<HashSet<Name>>,
@@ -78,6 +82,7 @@ impl Scope {
             zone: TimeZone::UTC,
             filter: Filter::default(),
             assumptions: Assumptions::default(),
+            aliases: BTreeMap::new(),
         }
     }
 
@@ -194,7 +199,8 @@ pub fn short_id<'a>(id: &str, ids: impl Iterator<Item = &'a Name>) -> String {
 }
 
 impl Directory {
-    pub fn new(entries: &[RunEntry], filter: &Filter) -> Result<Self, NoSingleRun> {
+    pub fn new(entries: &[RunEntry], scope: &Scope) -> Result<Self, NoSingleRun> {
+        let Scope { filter, aliases, .. } = scope;
         let folders =
             entries.iter().filter_map(|entry| Some((entry.repository?, entry.project.as_ref()?)));
         let folders = folders
@@ -207,9 +213,16 @@ impl Directory {
             let first = *firsts.entry(repository).or_insert(folder);
             directory.clones.entry(folder.clone()).or_insert_with(|| first.clone());
         }
+        let all = entries.iter().filter_map(|entry| entry.project.as_ref()).unique();
+        for (alias, words) in aliases.iter().filter(|(_, words)| !words.is_empty()) {
+            for folder in all.clone().filter(|folder| any_fits(words, Some(folder), is_project)) {
+                directory.clones.insert(folder.clone(), alias.as_str().into());
+            }
+        }
         if !filter.projects.is_empty() {
-            let all = entries.iter().filter_map(|entry| entry.project.as_ref()).unique();
-            let named = all.filter(|folder| any_fits(&filter.projects, Some(folder), is_project));
+            let is_asked_for = |name: &Name| any_fits(&filter.projects, Some(name), is_project);
+            let named = all
+                .filter(|folder| is_asked_for(folder) || is_asked_for(directory.project(folder)));
             directory.projects =
                 Some(named.map(|folder| directory.project(folder).clone()).collect());
         }

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use turnscope_core::Decimal;
 use turnscope_core::priced::PricedRun;
-use turnscope_core::rates::{PriceList, Rates};
+use turnscope_core::rates::{PriceList, Rates, Source};
 use turnscope_core::report::RunReport;
 use turnscope_core::run::{
     Call, Context, Damage, Extent, Refusal, Run, Setting, Thread, Tokens, ToolResult, ToolUse,
@@ -102,7 +102,7 @@ proptest! {
             threads: threads.into_iter().enumerate().map(thread).collect(),
             ..Run::default()
         };
-        let report = report(&run, &Rates::fallback(vec![PriceList::built_in()]));
+        let report = report(&run, &Rates::new(vec![Source::List(PriceList::built_in())]).unwrap().into_fallback());
         let items = &report.profile.items;
         let usage = &report.accounting.usage;
         prop_assert_eq!(
@@ -153,7 +153,7 @@ proptest! {
                 }
             };
         let runs = Vec::from_iter(runs.into_iter().map(run));
-        let rates = Rates::fallback(vec![PriceList::built_in()]);
+        let rates = Rates::new(vec![Source::List(PriceList::built_in())]).unwrap().into_fallback();
         let scope = Scope::everything();
         let query = Query { scope, groupings: vec![keys] };
         let mut whole = Summary::new(&query, &rates);

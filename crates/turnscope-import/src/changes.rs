@@ -1,23 +1,18 @@
 //! Reads only the files that have changed since they were stamped, without opening the others.
 
-use std::fs::Metadata;
-use std::path::Path;
-
 use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use rayon::prelude::*;
 use turnscope_core::reconcile::Observation;
 use turnscope_core::run::Diagnostic;
-use xxhash_rust::xxh3::xxh3_64;
 
 use crate::discover::{discover, files};
+use crate::file_state::{node, state};
 use crate::observe::{complete, observe};
 use crate::pipeline::{announce, lost_files, refuse_overflow};
 use crate::producer::Log;
-use crate::read::database::write_ahead_log;
 use crate::{
     Detail, Error, Evidence, Job, Options, Producer, Source, otlp, producer_named, producers,
-    readers_version,
 };
 
 /// A file stays the same one if either of these does. Both are hashes.
@@ -67,6 +62,12 @@ struct Listed {
 pub fn list_files(inputs: &[Source]) -> Vec<(u64, Source)> {
     let options = Options::default();
     files(inputs, &Job::new(&options)).into_iter().map(|source| (source.key(), source)).collect()
+}
+
+/// It differs whenever one of the files among `inputs` does.
+pub fn state_of_all(inputs: &[Source]) -> u64 {
+    let listed = list_files(inputs).into_par_iter().map(|(_, source)| Listed::new(source));
+    listed.map(|file| file.id.path ^ file.state.unwrap_or(0)).reduce(|| 0, u64::wrapping_add)
 }
 
 /// `seen` has the stamps by path.
@@ -175,38 +176,4 @@ impl Listed {
             source,
         }
     }
-}
-
-fn hash(facts: impl std::fmt::Debug) -> u64 {
-    xxh3_64(format!("{facts:?}").as_bytes())
-}
-
-/// SQLite keeps its newest rows in a log beside the database.
-fn state(path: &Path, metadata: &Metadata) -> u64 {
-    let is_database = path.extension().is_some_and(|extension| extension == "db");
-    let log = if is_database { write_ahead_log(path).metadata().ok() } else { None };
-    hash((readers_version(), last_change(metadata), log.as_ref().map(last_change)))
-}
-
-/// A program can set a file's modification time back, but on Unix not its change time.
-#[cfg(unix)]
-fn last_change(file: &Metadata) -> u64 {
-    use std::os::unix::fs::MetadataExt;
-    hash((file.len(), file.ino(), file.ctime(), file.ctime_nsec()))
-}
-
-#[cfg(not(unix))]
-fn last_change(file: &Metadata) -> u64 {
-    hash((file.len(), file.modified().ok()))
-}
-
-/// An inode is used again once its file is deleted, so it counts only with the time of creation.
-#[cfg(unix)]
-fn node(file: &Metadata) -> Option<u64> {
-    Some(hash((std::os::unix::fs::MetadataExt::ino(file), file.created().ok()?)))
-}
-
-#[cfg(not(unix))]
-fn node(_: &Metadata) -> Option<u64> {
-    None
 }

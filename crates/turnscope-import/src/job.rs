@@ -4,6 +4,7 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 
 use rayon::prelude::*;
+use turnscope_core::limits::Reading;
 use turnscope_core::rates;
 use turnscope_core::run::{Diagnostic, DiagnosticKind, Name, Run};
 
@@ -35,6 +36,7 @@ pub struct Notes {
     pub lost: Vec<(Source, Fault)>,
     pub choices: Vec<Choice>,
     pub own_rates: Vec<OwnRates>,
+    pub limits: Vec<Reading>,
     pub largest_stated_input: u64,
 }
 

@@ -8,11 +8,13 @@
 #[macro_use]
 mod read;
 mod agents;
+mod bookmarks;
 mod changes;
 mod discover;
 mod error;
 mod evals;
 mod evidence;
+mod file_state;
 mod inclusion;
 mod incoming;
 mod job;
@@ -24,13 +26,15 @@ mod pipeline;
 mod producer;
 mod producers;
 mod provider;
+mod recent;
 mod requests;
 mod tools;
 mod trial;
 mod walk;
 
-pub use agents::{agent_of_service, controls_of};
-pub use changes::{Changes, FileId, Found, Stamp, list_files, read_changes};
+pub use agents::{StatusEvent, agent_of_service, claude_code_settings, controls_of};
+pub use bookmarks::Bookmarks;
+pub use changes::{Changes, FileId, Found, Stamp, list_files, read_changes, state_of_all};
 pub use discover::{claimants, has_foreign_records, mentions_counts, producer_of};
 pub use error::Error;
 use error::Fault;
@@ -45,5 +49,6 @@ pub use producer::{Export, Producer, Variable};
 pub use producers::{format_names, producer_named, producers, readers_version, usual_places};
 pub use provider::ATTRIBUTE_TABLE;
 pub use read::source::Source;
+pub use recent::import_recent;
 pub use requests::{EVENTS, TRACE};
 pub use trial::{Evaluation, Planned, Score, Trial};

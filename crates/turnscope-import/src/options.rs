@@ -1,14 +1,17 @@
 //! What the caller asks of an import.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use turnscope_core::reconcile::Unattributed;
 use turnscope_core::run::{Assumptions, Name};
 
+use crate::Bookmarks;
+
 /// Both give the same calls.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub enum Detail {
     /// Only what totals need, which is far less to parse.
     #[default]
@@ -29,6 +32,10 @@ pub struct Options {
     pub since_ms: Option<i64>,
     /// A project is asked for, perhaps by the name of a clone that only an old file has.
     pub needs_all_clones: bool,
+    /// The files at and under these paths are read whatever their age.
+    pub always_read: Vec<PathBuf>,
+    /// With these, a read leaves out titles, paths and commands, since no bookmark holds those.
+    pub bookmarks: Option<Bookmarks>,
 
     /// Their writers have ended, so a half-written last record is lost for good.
     pub files_are_closed: bool,
@@ -47,6 +54,8 @@ impl Default for Options {
             assumptions: Assumptions::default(),
             since_ms: None,
             needs_all_clones: false,
+            always_read: Vec::new(),
+            bookmarks: None,
 
             files_are_closed: false,
             unattributed: Unattributed::default(),

@@ -4,46 +4,131 @@
 //! be ruled out, since a fork may be all that is left of an earlier session.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
+use rayon::iter::Either;
 use rayon::prelude::*;
 use turnscope_core::reconcile::Observation;
 use turnscope_core::run::Name;
 
+use crate::discover::discover;
+use crate::file_state::state;
 use crate::observe::observe;
-use crate::{Job, Producer, Source};
+use crate::producer::Log;
+use crate::{Error, Job, Options, Producer, Source, producers};
 
 /// A file's time may come from another clock than its records'.
 const CLOCK_SLACK_MS: i64 = 3_600_000;
 
-struct OldFile {
+pub struct OldFile {
     source: Source,
-    changed_ms: i64,
+    pub changed_ms: i64,
 }
 
-pub fn observe_since(producer: &Producer, sources: Vec<Source>, job: &Job) -> Vec<Observation> {
-    let (Some(since_ms), true) = (job.options.since_ms, producer.files_stand_alone) else {
-        return observe(producer, &sources, job);
-    };
-    let (mut due, mut old): (Vec<_>, Vec<_>) =
-        sources.into_par_iter().partition_map(|source| match source.changed_ms() {
-            Some(changed_ms) if changed_ms + CLOCK_SLACK_MS < since_ms && !source.is_named => {
-                rayon::iter::Either::Right(OldFile { source, changed_ms })
-            }
-            _ => rayon::iter::Either::Left(source),
-        });
-    let mut observations = Vec::new();
-    let mut read = Vec::new();
-    while !due.is_empty() {
-        observations.extend(observe(producer, &due, job));
-        read.append(&mut due);
-        let mut needs = Needs::of(&observations, &read, &old);
-        needs.is_any_file |= job.options.needs_all_clones
-            && observations.iter().any(|one| one.run.repository.is_some());
+/// One producer's files.
+#[derive(Default)]
+pub struct Files {
+    pub due: Vec<Source>,
+    /// They may not have been opened, and so may be no logs.
+    pub old: Vec<OldFile>,
+    pub read: Vec<Source>,
+}
 
-        due.extend(old.extract_if(.., |file| needs.takes(file)).map(|file| file.source));
+/// Gives the source back unless it is too old to hold a call that is wanted.
+fn by_age(source: Source, options: &Options) -> Either<Source, OldFile> {
+    let is_wanted =
+        || source.is_named || options.always_read.iter().any(|path| source.path.starts_with(path));
+    match options.since_ms.and_then(|since_ms| Some((since_ms, source.changed_ms()?))) {
+        Some((since_ms, changed_ms)) if changed_ms + CLOCK_SLACK_MS < since_ms && !is_wanted() => {
+            Either::Right(OldFile { source, changed_ms })
+        }
+        _ => Either::Left(source),
     }
-    observations
+}
+
+pub struct Sorted {
+    /// The files that were opened, and the logs among those.
+    pub opened: Vec<Arc<Path>>,
+    pub logs: Vec<Log>,
+    /// In the order of the producers.
+    pub by_producer: Vec<Files>,
+}
+
+/// An old file in an agent's own folder is taken to be that agent's without opening it.
+pub fn sort_out(files: Vec<Source>, job: &Job) -> Result<Sorted, Error> {
+    let (mut due, mut old): (Vec<_>, Vec<_>) =
+        files.into_par_iter().partition_map(|source| by_age(source, job.options));
+    let mut sorted = Vec::new();
+    for producer in producers() {
+        let is_read = job.options.format.is_none_or(|format| format == producer.name);
+        let places = if old.is_empty() || !is_read { Vec::new() } else { producer.usual_places() };
+        let is_own =
+            |file: &mut OldFile| places.iter().any(|place| file.source.path.starts_with(place));
+        sorted.push(Files { old: old.extract_if(.., is_own).collect(), ..Files::default() });
+    }
+    due.extend(old.into_iter().map(|file| file.source));
+    let opened = due.iter().map(|file| file.path.clone()).collect();
+    let logs = discover(due, job)?;
+    for (producer, files) in producers().zip(&mut sorted) {
+        let sources = Log::sources_of(&logs, producer).into_par_iter();
+        let (due, old): (_, Vec<_>) = sources.partition_map(|source| by_age(source, job.options));
+        files.due = due;
+        files.old.extend(old);
+    }
+    Ok(Sorted { opened, logs, by_producer: sorted })
+}
+
+impl Files {
+    pub fn observe(&mut self, producer: &Producer, job: &Job) -> Result<Vec<Observation>, Error> {
+        if !producer.files_stand_alone && !self.due.is_empty() {
+            let others = self.old.drain(..).map(|file| file.source).collect();
+            self.read = logs_among(others, producer, job)?;
+            self.read.append(&mut self.due);
+            self.read.sort_by(|a, b| a.path.as_os_str().cmp(b.path.as_os_str()));
+            return Ok(observe_together(producer, &self.read, job));
+        }
+        let mut observations = Vec::new();
+        while !self.due.is_empty() {
+            observations.extend(observe(producer, &self.due, job));
+            self.read.append(&mut self.due);
+            if !self.old.is_empty() {
+                let mut needs = Needs::of(&observations, &self.read, &self.old);
+                needs.is_any_file |= job.options.needs_all_clones
+                    && observations.iter().any(|one| one.run.repository.is_some());
+                let needed = self.old.extract_if(.., |file| needs.takes(file));
+                self.due = logs_among(needed.map(|file| file.source).collect(), producer, job)?;
+            }
+        }
+        Ok(observations)
+    }
+}
+
+fn logs_among(files: Vec<Source>, producer: &Producer, job: &Job) -> Result<Vec<Source>, Error> {
+    Ok(Log::sources_of(&discover(files, job)?, producer))
+}
+
+/// No reader of such files can go on from where it stopped. So a bookmark holds the period's
+/// sessions for as long as none of the files changes.
+fn observe_together(producer: &Producer, sources: &[Source], job: &Job) -> Vec<Observation> {
+    let Options { bookmarks: Some(bookmarks), since_ms, detail, .. } = job.options else {
+        return observe(producer, sources, job);
+    };
+    let key = (producer.name, since_ms, detail);
+    let state_of = |source: &Source| Some(state(&source.path, &source.path.metadata().ok()?));
+    let states: Vec<_> = sources.iter().map(state_of).collect();
+    let saved = bookmarks.load::<(Vec<Option<u64>>, _)>(key);
+    saved.filter(|(earlier, _)| *earlier == states).map(|(_, kept)| kept).unwrap_or_else(|| {
+        let mut observations = observe(producer, sources, job);
+        let root = |one: &Observation| one.parent.clone().unwrap_or_else(|| one.run.id.clone());
+        let is_recent =
+            |one: &&Observation| one.run.last_ms() >= *since_ms || !one.run.damage.is_empty();
+        let mut recent: HashSet<_> = observations.iter().filter(is_recent).map(root).collect();
+        recent.extend(observations.iter().max_by_key(|one| one.run.last_ms()).map(root));
+        observations.retain(|one| recent.contains(&root(one)) || recent.contains(&one.run.id));
+        bookmarks.save(key, &(states, &observations));
+        observations
+    })
 }
 
 /// What the sessions that have been read need of the old files.

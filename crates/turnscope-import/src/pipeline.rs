@@ -1,14 +1,17 @@
 //! From files and folders to runs.
 
+use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use itertools::Itertools;
+use turnscope_core::limits::{self, Reading};
 use turnscope_core::reconcile::{Observation, Reconciled, reconcile};
 use turnscope_core::run::{Diagnostic, Run};
 
 use crate::discover::{discover, files};
 use crate::job::OwnRates;
-use crate::period::observe_since;
+use crate::period::{Sorted, sort_out};
 use crate::producer::Log;
 use crate::{Choice, Error, Evaluation, Fault, Job, Options, Source, producers};
 
@@ -18,8 +21,14 @@ pub struct Import {
     pub diagnostics: Vec<Diagnostic>,
     /// The traces and services that a [`Selection`](crate::Selection) can choose among.
     pub choices: Vec<Choice>,
-    /// How many files were recognised as logs.
+    /// How many files were recognised as logs, or passed over for their age.
     pub files: usize,
+    /// Some of them are no logs, or not yet, and some come twice.
+    pub(crate) opened: Vec<Arc<Path>>,
+    /// The latest change to a file that was passed over.
+    pub latest_unread_ms: Option<i64>,
+    /// The latest reading of each window of a plan.
+    pub limits: Vec<Reading>,
     pub own_rates: Vec<OwnRates>,
     /// The most input that a span or a log record states, other than a call's own.
     pub largest_stated_input: u64,
@@ -29,29 +38,41 @@ pub struct Import {
 /// diagnostic.
 pub fn import(inputs: &[Source], options: &Options) -> Result<Import, Error> {
     let job = Job::new(options);
-    let logs = discover(files(inputs, &job), &job)?;
-    announce(&logs, &job);
+    import_files(files(inputs, &job), &job)
+}
+
+pub(crate) fn import_files(files: Vec<Source>, job: &Job) -> Result<Import, Error> {
+    let Sorted { mut opened, logs, by_producer: mut sorted } = sort_out(files, job)?;
+    announce(&logs, job);
     let mut observations = Vec::new();
-    for producer in producers() {
-        let found = observe_since(producer, Log::sources_of(&logs, producer), &job);
+    for (producer, files) in producers().zip(&mut sorted) {
+        let found = files.observe(producer, job)?;
         if observations.is_empty() {
             observations = found;
         } else {
             observations.extend(found);
         }
     }
-    observations.extend(lost_files(&job)?);
+    observations.extend(lost_files(job)?);
     refuse_overflow(&observations, &logs)?;
     let Reconciled { mut runs, notes } = reconcile(observations, job.options.unattributed);
     runs.iter_mut().for_each(|run| run.assume(job.options.assumptions));
     notes.into_iter().for_each(|note| job.add(note));
+    opened.extend(sorted.iter().flat_map(|files| &files.read).map(|log| log.path.clone()));
     let notes = job.take_notes();
     let diagnostics = notes.diagnostics.into_iter().sorted().dedup().collect();
     Ok(Import {
         runs,
         diagnostics,
         choices: notes.choices,
-        files: logs.len(),
+        files: sorted.iter().map(|files| files.read.len() + files.old.len()).sum(),
+        latest_unread_ms: sorted
+            .iter()
+            .flat_map(|files| &files.old)
+            .map(|file| file.changed_ms)
+            .max(),
+        opened,
+        limits: limits::latest(notes.limits),
         own_rates: notes.own_rates,
         largest_stated_input: notes.largest_stated_input,
     })

@@ -72,6 +72,7 @@ macro_rules! table {
                 vec![$($crate::row::Cell::to_value(&self.$field)),+]
             }
 
+
             fn from_values(values: &[$crate::row::Value]) -> Option<Self> {
                 let mut values = values.iter().copied();
                 Some(Self { $($field: $crate::row::Cell::from_value(values.next()?)?),+ })

@@ -246,10 +246,11 @@ table! {
         pub reasoning_tokens: Option<u64>,
         pub web_searches: u64,
         pub claimed_nano_usd: Option<u64>,
-/// What replies without a final count are estimated to have had beyond `output_tokens`.
-pub unlogged_output_tokens: u64,
-/// A hash of the address of the project's repository.
-pub repository: Option<u64>,
+        /// What replies without a final count are estimated to have had beyond `output_tokens`.
+        pub unlogged_output_tokens: u64,
+        /// A hash of the address of the project's repository.
+        pub repository: Option<u64>,
+        pub billing: Option<Name>,
     }
 }
 

@@ -148,3 +148,31 @@ pub fn token_facts(usage: &UsageSums) -> [(&'static str, Option<String>); 2] {
         ("Output", Some(format!("{output} (reasoning {reasoning})"))),
     ]
 }
+
+/// "850", "152k" or "1.2M".
+pub fn briefly(count: u64) -> String {
+    match count {
+        0..1000 => count.to_string(),
+        1000..999_500 => format!("{:.0}k", count as f64 / 1e3),
+        _ => format!("{:.1}M", count as f64 / 1e6),
+    }
+}
+
+/// "45s", "4m", "2h 10m" or "3d 4h", rounded down.
+pub fn time_left(milliseconds: u64) -> String {
+    match milliseconds / 1000 {
+        seconds @ 0..120 => format!("{seconds}s"),
+        seconds @ 120..3600 => format!("{}m", seconds / 60),
+        seconds @ 3600..86_400 => format!("{}h {}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d {}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
+/// "5h" or "7d".
+pub fn window_name(minutes: u32) -> String {
+    match minutes {
+        _ if minutes.is_multiple_of(24 * 60) => format!("{}d", minutes / (24 * 60)),
+        _ if minutes.is_multiple_of(60) => format!("{}h", minutes / 60),
+        _ => format!("{minutes}m"),
+    }
+}

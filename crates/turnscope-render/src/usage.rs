@@ -4,12 +4,12 @@ use turnscope_core::request::Currency;
 use turnscope_core::usage::{Figures, Group, Key, UsageReport};
 
 use crate::accounting::{spend_cells, spend_titles};
-use crate::basics;
 use crate::document::{Block, Column, Document, Table};
 use crate::figures::{calls, capitalized, cost, count, money, share, sum};
 use crate::names::label_name;
 use crate::sheet::Cell;
 use crate::{Render, Sheet};
+use crate::{basics, budget};
 
 type Figure = fn(&Figures) -> String;
 
@@ -17,6 +17,9 @@ impl Render for UsageReport {
     fn document(&self) -> Document {
         let totals = &self.basics.totals;
         let mut document = basics::open(&self.basics);
+        if let Some(budget) = &self.budget {
+            budget::add(&mut document, budget, &totals.cost.amount);
+        }
         let failures = [
             (totals.failed_calls, "failed call", "among them"),
             (totals.refused_requests, "refused request", "beside them, which ran no model"),
@@ -115,6 +118,12 @@ impl Render for UsageReport {
             document.text(format!(
                 "The producers' own claim{calls} is {amount}. It is not part of any figure above."
             ));
+        }
+        if self.by.contains(&Key::Billing) {
+            document.note(
+                "A subscription is not billed by the token. Many logs do not show how their \
+                 calls were paid for.",
+            );
         }
         basics::close(&self.basics, &mut document);
         self.basics.limitations.iter().for_each(|limitation| document.note(limitation));

@@ -123,7 +123,16 @@ impl Meter {
         let source = files::open(path)?;
         match producer_of(&source) {
             Some(format) if *format == EVENTS => {
-                Ok(UsageFile { written: self.account(&source)?, logged: None })
+                let accounted = self.account(&source)?;
+                let has_false_zero = self
+                    .import(&[path])
+                    .is_ok_and(|read| read.runs.iter().any(Run::has_false_zero));
+                ensure!(
+                    !has_false_zero,
+                    "a call in {} has no input, which stands for a count that never came",
+                    path.display()
+                );
+                Ok(UsageFile { written: accounted, logged: None })
             }
             None if path.is_file() => {
                 let metrics: Metrics = files::parse(&source).context(METRICS_SHAPE)?;
@@ -157,11 +166,7 @@ impl Meter {
             matches!(diagnostic.kind, DiagnosticKind::Unreadable | DiagnosticKind::Conflict)
         });
         losses.take(1).for_each(|loss| (self.tell)(&format!("warning: {loss}")));
-        // No model answers without input, so such a zero stands in for a count that never came.
-        let has_false_zero = run
-            .calls()
-            .any(|call| !call.failed && !call.hides_calls() && call.tokens.input == Some(0));
-        if has_lost_some || has_false_zero {
+        if has_lost_some || run.has_false_zero() {
             run.damage.push(Damage::default());
         }
         PricedRun::new(&run, &mut self.rates.pricer()).metrics()

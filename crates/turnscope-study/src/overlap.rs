@@ -47,7 +47,11 @@ pub fn fuller(
     }
     let has_unknown_calls =
         exported.calls().any(|call| call.tokens.input.and(call.tokens.output).is_none());
-    let has_more_calls = written.turns.is_some_and(|turns| seen.turns > Some(turns));
+    let has_more_calls = match (written.turns, written.input_tokens) {
+        (Some(turns), _) => exported.calls().map(|call| call.count()).sum::<u64>() > turns.get(),
+        // The calls whose usage is known already take up all that the file has.
+        (None, input) => input.is_some() && input <= seen.input_tokens,
+    };
     // A file without tokens can be held to the telemetry by its number of calls alone.
     let lacks_calls = has_more_calls && (has_unknown_calls || written.input_tokens.is_none());
     if shows_more(seen, written) || lacks_calls {

@@ -105,7 +105,7 @@ impl RecordTrial {
             record.evaluator_id = found.evaluator_id;
             record.scope_id = found.scope_id;
             record.outcome = Some(found.outcome);
-            record.metrics = found.metrics;
+            record.metrics = found.metrics.without_false_zeros();
         }
         if let Some(report) = self.report {
             ensure!(self.status.is_cut_short(), "--report is for a trial that did not complete");

@@ -103,13 +103,9 @@ impl Rates {
         }
     }
 
-    /// List prices for a report that people read, where the user named no rates.
-    pub fn fallback(lists: Vec<PriceList>) -> Self {
-        Self {
-            sources: lists.into_iter().map(Source::List).collect(),
-            is_fallback: true,
-            ..Self::default()
-        }
+    /// The same rates for a report that people read, where the user did not name them for it.
+    pub fn into_fallback(self) -> Self {
+        Self { is_fallback: true, ..self }
     }
 
     /// Those inside an accounting request.

@@ -209,6 +209,7 @@ fn fill_labels(own: &mut Arc<Setting>, other: &Setting) {
             model: either(|setting| &setting.model),
             branch: either(|setting| &setting.branch),
             user: either(|setting| &setting.user),
+            billing: own.billing.or(other.billing),
             ..Setting::clone(own)
         };
         *own = filled.into();

@@ -30,6 +30,7 @@ trait Scalar: Sized {
     fn from_text(_: &str) -> Option<Self> {
         None
     }
+
     fn from_number(_: f64) -> Option<Self> {
         None
     }
@@ -87,9 +88,11 @@ macro_rules! scalar {
                 true
             }
 
+
             fn schema_name() -> Cow<'static, str> {
                 std::any::type_name::<Self>().into()
             }
+
 
             fn json_schema(_: &mut SchemaGenerator) -> Schema {
                 Self::schema()

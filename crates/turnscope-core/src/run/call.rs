@@ -36,10 +36,10 @@ pub struct Call {
     pub reply_bytes: u32,
     pub extent: Extent,
     /// For a sum of calls, what is known of the size of each one's input.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub summed_prompts: Option<Sizes<u32>>,
     /// What the producer says it cost. It is shown beside our figure, and never added to it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub claimed_usd: Option<f64>,
     /// Present when the import was asked for full detail.
     pub context: Option<Box<Context>>,

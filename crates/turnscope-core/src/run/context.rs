@@ -14,19 +14,15 @@ pub struct Context {
     /// The history was replaced by a summary since the thread's previous call.
     pub after_compaction: bool,
     /// It goes on from calls that count elsewhere, as in a fork, so its input is no fresh start.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub inherits_history: bool,
     /// The user's message that this call is the first to answer.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub prompt: Option<Prompt>,
     /// The size of the messages added since the previous call, other than its reply and its tools'
     /// results.
     pub message_bytes: u64,
     /// What the agent itself has put in since then.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub additions: Vec<Addition>,
     /// `None` unless the log shows what the reply said.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub reply: Option<ReplyBytes>,
     pub tools: Vec<ToolUse>,
     /// `tools` is all that the model chose, and not just those that were seen to run.
@@ -36,13 +32,10 @@ pub struct Context {
     pub defined_tools: Option<Arc<[Definition]>>,
     /// The first region in which the prompt departs from the previous call's, where fingerprints
     /// show one.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub changed_region: Option<Region>,
     /// The provider's own reason for a cache miss.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub miss_reason: Option<MissCause>,
     /// Parts of the input with reported token counts, which only a version-1 trace has.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub blocks: Vec<Block>,
     #[serde(skip)]
     pub declared: Option<Box<DeclaredCall>>,
@@ -60,7 +53,7 @@ pub struct Prompt {
 pub struct Addition {
     pub part: Part,
     /// For [`Part::Mcp`].
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub server: Option<Name>,
     /// The file, hook or skill. It stays on this machine.
     #[serde(skip)]
@@ -84,7 +77,7 @@ pub struct ReplyBytes {
 }
 
 /// A tool that a call could choose.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     pub name: Name,
     /// The MCP server that offers it.
@@ -113,7 +106,7 @@ pub struct ByteRange {
 
 /// Why a call did not read what its thread had cached.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, strum::Display, strum::EnumString)]
-#[serde(rename_all = "snake_case")]
+#[serde(from = "String", into = "String")]
 #[strum(serialize_all = "snake_case")]
 pub enum MissCause {
     Compaction,
@@ -128,9 +121,20 @@ pub enum MissCause {
     MessagesChanged,
     Unexplained,
     /// Any other word of a provider's.
-    #[serde(untagged)]
     #[strum(default)]
     Other(Name),
+}
+
+impl From<String> for MissCause {
+    fn from(word: String) -> Self {
+        word.parse().unwrap_or_else(|_| Self::Other(word.into()))
+    }
+}
+
+impl From<MissCause> for String {
+    fn from(cause: MissCause) -> Self {
+        cause.to_string()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -149,14 +153,14 @@ words! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ToolUse {
     pub name: Name,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
     pub mcp: Option<Arc<McpName>>,
     pub action: Action,
     /// The file, pattern or command. It stays on this machine.
     #[serde(skip)]
     pub target: Option<Name>,
     /// It runs a shell command, whose failure may be just the answer that was wanted.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub is_command: bool,
     #[serde(default)]
     pub argument_bytes: u32,
@@ -190,7 +194,7 @@ pub struct ToolResult {
     pub hash: Option<u64>,
     pub failed: bool,
     /// The user, or a rule of theirs, did not let it run.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub was_declined: bool,
 }
 

@@ -2,7 +2,8 @@
 //!
 //! A run holds counts, sizes, hashes and labels. It holds no result, and of a prompt only its
 //! opening. A ledger stores these types as they serialize, so a field that could give away a path,
-//! a command or some content is skipped there.
+//! a command or some content is skipped there. A bookmark stores them by position, so no field may
+//! be left out only at times.
 
 mod assumptions;
 mod call;
@@ -27,7 +28,7 @@ pub use context::{
 };
 pub use declared::{Coverage, Declared, DeclaredCall, EventStatus, Fee};
 pub use diagnostic::{Diagnostic, DiagnosticKind};
-pub use setting::{Name, Setting, is_one_model};
+pub use setting::{Billing, Name, Setting, is_one_model};
 pub use span::Span;
 pub use step::{Activity, Step};
 pub use tokens::Tokens;
@@ -42,7 +43,6 @@ pub struct Run {
     pub agent: Name,
     pub project: Option<Name>,
     /// A hash of the address of the project's repository, which its clones share.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub repository: Option<u64>,
     /// Where it worked, if that is a worktree and not the project's own folder.
     #[serde(skip)]
@@ -223,6 +223,15 @@ impl Run {
             rest.trim_start_matches('"').strip_prefix(" && ")
         };
         path().or_else(command).unwrap_or(target)
+    }
+
+    /// No model answers without input, so such a zero stands in for a count that never came.
+    pub fn has_false_zero(&self) -> bool {
+        self.calls().any(|call| !call.failed && call.count() > 0 && call.tokens.input == Some(0))
+    }
+
+    pub fn first_ms(&self) -> Option<i64> {
+        self.calls().filter_map(|call| call.at_ms).min()
     }
 
     pub fn last_ms(&self) -> Option<i64> {

@@ -14,21 +14,23 @@ pub struct Setting {
     pub provider: Option<Name>,
     pub model: Option<Name>,
     /// Such as `flex`, `batch` or `fast`. `None` is the standard tier.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub service_tier: Option<Name>,
     /// The model had to run in the United States.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_us_only: bool,
     pub branch: Option<Name>,
+    /// `None` unless its log shows this.
+    pub billing: Option<Billing>,
     /// The label under which it was synced to a ledger.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub user: Option<Name>,
     /// The source has fees beside its calls' tokens, or does not vouch that it has none.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_other_fees: bool,
     /// Its cache writes are of classes that only its own request names.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_own_write_classes: bool,
+}
+
+words! {
+    /// A subscriber pays for a plan, and not for each token.
+    pub enum Billing { Subscription, Api }
 }
 
 /// Whether two names are of one model. One may be the name that was asked for, and the other the

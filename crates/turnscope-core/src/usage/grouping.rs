@@ -48,6 +48,9 @@ impl Place<'_> {
             Key::Model => name(self.setting.model.as_ref()),
             Key::Branch => name(self.setting.branch.as_ref()),
             Key::User => name(self.setting.user.as_ref()),
+            Key::Billing => {
+                self.setting.billing.map(|billing| Label::Name(billing.as_str().into()))
+            }
             Key::Project => name(self.project),
             Key::Agent => name(self.agent),
             Key::Run => name(self.run),

@@ -1,6 +1,7 @@
 //! Many runs, added up and grouped.
 
 mod bucket;
+mod budget;
 mod grouping;
 mod overview;
 mod query;
@@ -8,6 +9,7 @@ mod report;
 mod run_list;
 mod summary;
 
+pub use budget::{Budget, Standing};
 pub use overview::{Overview, Stack};
 pub use query::{Key, Query};
 pub use report::{Basics, Claim, Estimate, Figures, Group, Label, UsageReport};

@@ -11,7 +11,7 @@ words! {
         Hour, Day, Week, Month, Model, Project, Branch, Agent,
         #[serde(alias = "session")]
         Run,
-        Prompt, User, Tool, Server, Target,
+        Prompt, User, Billing, Tool, Server, Target,
     }
 }
 

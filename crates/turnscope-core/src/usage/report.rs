@@ -5,6 +5,7 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+use super::budget::Budget;
 use super::query::Key;
 use crate::Decimal;
 use crate::profile::Kind;
@@ -23,6 +24,8 @@ pub struct UsageReport {
     pub groups: Vec<Group>,
     /// How many smaller groups are only in the totals.
     pub groups_left_out: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub budget: Option<Budget>,
 }
 
 /// What every answer about many runs has.

@@ -275,7 +275,7 @@ impl<'a> Summary<'a> {
                 diagnostics: diagnostics.to_vec(),
                 limitations: self.limitations.iter().map(Name::to_string).collect(),
             };
-            UsageReport { basics, by, groups, groups_left_out: 0 }
+            UsageReport { basics, by, groups, groups_left_out: 0, budget: None }
         };
         self.groupings.into_iter().map(report).collect()
     }

@@ -3,19 +3,23 @@
 //! Only the lines that bear a format's marks are parsed. The marks lie inside JSON strings, so
 //! neither key order nor spacing can hide one.
 
+use std::io;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use aho_corasick::packed::Searcher;
-use serde::de::IgnoredAny;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use turnscope_core::run::{Damage, DiagnosticKind};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::resume::{self, Resumable};
 use super::thread_log::ThreadLog;
 use crate::read::glimpse::Glimpse;
 use crate::read::lines::{self, Line};
 use crate::read::stream::{JsonStream, prefix};
-use crate::{Detail, Fault, Job, Source};
+use crate::{Detail, Fault, Job, Options, Source};
 
 /// Strings to look for in every line, all in one pass.
 pub struct Marks {
@@ -41,7 +45,8 @@ impl Marks {
     }
 }
 
-pub trait LineLog {
+/// A bookmark holds it as it serializes, so every field that could hold content must be skipped.
+pub trait LineLog: Serialize + DeserializeOwned {
     type Parsed: Send;
     /// The values of `type` whose records hold usage.
     const USAGE_TYPES: &[&str];
@@ -73,35 +78,72 @@ pub fn read_all<L: LineLog>(sources: &[Source], job: &Job) -> Vec<ThreadLog> {
     files.into_iter().flatten().collect()
 }
 
-fn read<L: LineLog>(source: &Source, job: &Job) -> Vec<ThreadLog> {
-    let detail = job.options.detail;
-    let mut log = L::new(source, detail);
-    let mut take = |number, parsed| match parsed {
-        Ok(record) => log.take(record),
-        Err(Unreadable::Unfinished) => job.remark(
-            DiagnosticKind::Note,
-            source,
-            Fault::at(number, "the last line is half written; it counts once it is whole"),
-        ),
-        Err(Unreadable::Damaged { cause, may_hold_usage: true, digest }) => {
-            log.current().record_damage(Damage { digest, ..source.damage(number) });
-            job.unreadable(source, Fault::at(number, cause));
+/// A log as far as it has been read.
+#[derive(Serialize, Deserialize)]
+struct Reader<L> {
+    log: L,
+    lines: u64,
+    remarks: Vec<Remark>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Remark {
+    line: u64,
+    message: String,
+    may_hold_usage: bool,
+}
+
+impl<L: LineLog> Reader<L> {
+    fn take(&mut self, source: &Source, line: u64, parsed: Result<L::Parsed, Unreadable>) {
+        let (message, may_hold_usage) = match parsed {
+            Ok(record) => return self.log.take(record),
+            Err(Unreadable::Unfinished) => {
+                ("the last line is half written; it counts once it is whole".into(), false)
+            }
+            Err(Unreadable::Damaged { cause, may_hold_usage: true, digest }) => {
+                self.log.current().record_damage(Damage { digest, ..source.damage(line) });
+                (cause, true)
+            }
+            Err(Unreadable::Damaged { cause, .. }) => (format!("{cause}; it held no usage"), false),
+        };
+        self.remarks.push(Remark { line, message, may_hold_usage });
+    }
+
+    fn read(&mut self, source: &Source, options: &Options) -> Result<(), Fault> {
+        let detail = options.detail;
+        if let Some(bookmarks) = resume::bookmarks_for(source, options) {
+            return Ok(resume::read(self, source, options, bookmarks)?);
         }
-        Err(Unreadable::Damaged { cause, .. }) => job.remark(
-            DiagnosticKind::Note,
-            source,
-            Fault::at(number, format!("{cause}; it held no usage")),
-        ),
-    };
-    let outcome = match source.is_indented {
-        true => read_documents(source, |number, bytes| {
-            parse::<L>(Line { bytes, is_early: true, is_unfinished: false }, detail)
-                .into_iter()
-                .for_each(|parsed| take(number, parsed));
-        }),
-        false => lines::read(source, job.options, |line| parse::<L>(line, detail), take)
-            .map_err(Fault::from),
-    };
+        let mut take = |number, parsed| self.take(source, number, parsed);
+        if source.is_indented {
+            return read_documents(source, |number, bytes| {
+                let line = Line { bytes, is_early: true, is_unfinished: false };
+                parse::<L>(line, detail).into_iter().for_each(|parsed| take(number, parsed));
+            });
+        }
+        Ok(lines::read(source, options, |line| parse::<L>(line, detail), take)?)
+    }
+}
+
+impl<L: LineLog> Resumable for Reader<L> {
+    fn advance(&mut self, source: &Source, options: &Options, range: Range<u64>) -> io::Result<()> {
+        let lines_before = self.lines;
+        let parse = |line: Line| parse::<L>(line, options.detail);
+        let take = |number, parsed| self.take(source, number, parsed);
+        self.lines = lines::read_range(source, options, range, lines_before, parse, take)?;
+        Ok(())
+    }
+}
+
+fn read<L: LineLog>(source: &Source, job: &Job) -> Vec<ThreadLog> {
+    let log = L::new(source, job.options.detail);
+    let mut reader = Reader { log, lines: 0, remarks: Vec::new() };
+    let outcome = reader.read(source, job.options);
+    let Reader { mut log, remarks, .. } = reader;
+    for Remark { line, message, may_hold_usage } in remarks {
+        let kind = if may_hold_usage { DiagnosticKind::Unreadable } else { DiagnosticKind::Note };
+        job.remark(kind, source, Fault::at(line, message));
+    }
     // What came before the fault still counts.
     if let Err(fault) = outcome
         && !source.has_vanished()

@@ -8,9 +8,12 @@ mod gemini;
 mod line_log;
 mod opencode;
 mod places;
+mod resume;
 mod thread_log;
 
+pub use claude::StatusEvent;
 use line_log::LineLog;
+pub use places::claude_code_settings;
 pub use thread_log::ThreadLog;
 use thread_log::observations;
 

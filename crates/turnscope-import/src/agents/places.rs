@@ -41,6 +41,11 @@ pub fn claude_code(home: &Path) -> Vec<PathBuf> {
     roots.into_iter().map(|root| root.join("projects")).collect()
 }
 
+pub fn claude_code_settings() -> Option<PathBuf> {
+    let usual = || Some(std::env::home_dir()?.join(".claude"));
+    Some(variable("CLAUDE_CONFIG_DIR").or_else(usual)?.join("settings.json"))
+}
+
 /// The `.claude` folder of each session. The user's own files lie beside those, and are not read.
 fn claude_desktop(home: &Path) -> Vec<PathBuf> {
     let usual = ["Library/Application Support", ".config", "AppData/Roaming"]

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use compact_str::CompactString;
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use turnscope_core::limits::Reading;
 use turnscope_core::reconcile::{Observation, Statement, Unattributed, left_out_note};
 use turnscope_core::run::{
-    Call, Context, Damage, Name, Purpose, Refusal, ReplyBytes, Run, Setting, Span, Thread, Tokens,
-    ToolResult, ToolUse,
+    Billing, Call, Context, Damage, Name, Purpose, Refusal, ReplyBytes, Run, Setting, Span, Thread,
+    Tokens, ToolResult, ToolUse,
 };
 
 use crate::incoming::Incoming;
+use crate::tools::hash;
 use crate::{Detail, Job, Source};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct ThreadLog {
     pub thread: Thread,
     /// The thread that started this one. A run is named by the thread that has none.
@@ -28,6 +30,10 @@ pub struct ThreadLog {
     pub damage: Vec<Damage>,
     /// The agent's own running totals, in order.
     pub statements: Vec<Statement>,
+    /// How its calls were paid for, where any of its records shows that.
+    pub billing: Option<Billing>,
+    /// The latest of each window.
+    limits: Vec<Reading>,
     /// Its file does not say which session it is, so its id is only the file's name.
     pub is_unplaced: bool,
     /// The key of the file that holds it, where one file does.
@@ -36,7 +42,8 @@ pub struct ThreadLog {
     pub pending: Option<Box<Context>>,
     /// When the model was last given something to answer.
     pub prompted_ms: Option<i64>,
-    positions: HashMap<CompactString, usize>,
+    /// Each call by the hash of its id.
+    positions: HashMap<u64, usize>,
     /// Each tool use by the hash of its id, as its call's position and its own.
     tools: HashMap<u64, (usize, usize)>,
     setting: Option<Arc<Setting>>,
@@ -96,7 +103,7 @@ impl ThreadLog {
         let calls = &self.thread.calls;
         // A reply's lines nearly always follow one another, which saves hashing.
         let last = calls.len().checked_sub(1).filter(|&last| calls[last].id == id);
-        let position = last.or_else(|| self.positions.get(id).copied())?;
+        let position = last.or_else(|| self.positions.get(&hash(id)).copied())?;
         (!calls[position].tokens.contradict(tokens)).then_some(position)
     }
 
@@ -124,7 +131,7 @@ impl ThreadLog {
             .rev()
             .take_while(|damage| damage.before_ms.is_none())
             .for_each(|damage| damage.before_ms = call.at_ms);
-        self.positions.insert(call.id.clone(), position);
+        self.positions.insert(hash(&call.id), position);
         self.thread.calls.push(call);
         position
     }
@@ -132,7 +139,7 @@ impl ThreadLog {
     /// Takes back the calls from `position` on.
     pub fn truncate(&mut self, position: usize) {
         for call in self.thread.calls.drain(position..).rev() {
-            self.positions.remove(&call.id);
+            self.positions.remove(&hash(&call.id));
             self.pending = call.context.or(self.pending.take());
         }
     }
@@ -214,12 +221,36 @@ impl ThreadLog {
         self.damage.push(Damage { after_ms, before_ms: None, ..damage });
     }
 
+    pub fn record_limit(&mut self, reading: Reading) {
+        self.limits.retain(|known| {
+            (known.window_minutes, &known.name) != (reading.window_minutes, &reading.name)
+        });
+        self.limits.push(reading);
+    }
+
+    /// What shows the billing may come after the first calls.
+    fn label_calls(&mut self) {
+        let mut latest = Arc::<Setting>::default();
+        for Call { setting, .. } in &mut self.thread.calls {
+            if Labels::of(setting) != Labels::of(&latest) {
+                latest = Setting { billing: self.billing, ..Setting::clone(setting) }.into();
+            }
+            *setting = latest.clone();
+        }
+    }
+
     /// Frees what only reading needed.
     pub fn close(mut self, source: &Source) -> Self {
+        if self.billing.is_some() {
+            self.label_calls();
+        }
         self.thread.calls.shrink_to_fit();
         for damage in self.damage.iter_mut().filter(|damage| damage.before_ms.is_none()) {
             damage.before_ms =
                 source.changed_ms().filter(|&changed| Some(changed) >= damage.after_ms);
+        }
+        for undated in self.limits.iter_mut().filter(|reading| reading.as_of_ms == 0) {
+            undated.as_of_ms = source.changed_ms().unwrap_or(0);
         }
         Self {
             positions: HashMap::default(),
@@ -245,6 +276,9 @@ pub fn observations(
             && log.thread.calls.extract_if(.., |call| call.count() == 0).count() > 0
         {
             job.add(left_out_note());
+        }
+        if !log.limits.is_empty() {
+            job.note(|notes| notes.limits.append(&mut log.limits));
         }
         Observation {
             parent: log.parent,

@@ -1,5 +1,6 @@
 //! Opens an agent's SQLite database without changing it, also while the agent is writing.
 
+use std::fs::Metadata;
 use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
@@ -8,10 +9,16 @@ use rusqlite::{Connection, OpenFlags};
 pub const SQLITE: &[u8] = b"SQLite format 3\0";
 
 /// It lies beside the database itself, and not beside a link to that.
-pub fn write_ahead_log(database: &Path) -> PathBuf {
+fn write_ahead_log(database: &Path) -> PathBuf {
     let mut log = database.canonicalize().unwrap_or_else(|_| database.into()).into_os_string();
     log.push("-wal");
     log.into()
+}
+
+/// SQLite keeps its newest rows in a log beside the database.
+pub fn log_beside(path: &Path) -> Option<Metadata> {
+    let is_database = path.extension().is_some_and(|extension| extension == "db");
+    if is_database { write_ahead_log(path).metadata().ok() } else { None }
 }
 
 /// Reading a database in WAL mode creates two files beside it, unless it is opened as immutable.

@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
@@ -16,6 +17,8 @@ use crate::Options;
 const BUFFER: usize = 128 << 10;
 /// A buffer that grew for a long line is kept up to this size, since fresh memory is slow to touch.
 const KEPT: usize = 8 << 20;
+
+const EARLY_LINES: u64 = 8;
 
 thread_local! {
     static SPARE_BUFFER: Cell<Vec<u8>> = Cell::default();
@@ -36,39 +39,56 @@ pub fn read<T: Send>(
     source: &Source,
     options: &Options,
     parse: impl Fn(Line) -> Option<T> + Sync,
-    mut take: impl FnMut(u64, T),
+    take: impl FnMut(u64, T),
 ) -> io::Result<()> {
-    let parse = |line: Line| {
-        parse(Line { is_unfinished: line.is_unfinished && !options.files_are_closed, ..line })
-    };
     let Opened { reader, size, is_plain } = source.open()?;
-    let part = options.part_bytes;
-    if size <= part || !is_plain {
-        return scan(reader, 0..u64::MAX, &parse, take).map(drop);
+    if size <= options.part_bytes || !is_plain {
+        let parse = |line: Line| parse(line.under(options));
+        return scan(reader, 0..u64::MAX, EARLY_LINES, &parse, take).map(drop);
     }
-    let starts: Vec<_> = (0..size).step_by(part as usize).collect();
-    let mut lines_before = 0;
+    read_range(source, options, 0..size, 0, parse, take).map(drop)
+}
+
+/// The same for the lines of a plain file that begin in `range`. Returns the number of the last.
+pub fn read_range<T: Send>(
+    source: &Source,
+    options: &Options,
+    range: Range<u64>,
+    mut lines_before: u64,
+    parse: impl Fn(Line) -> Option<T> + Sync,
+    mut take: impl FnMut(u64, T),
+) -> io::Result<u64> {
+    let parse = |line: Line| parse(line.under(options));
+    let early_lines = EARLY_LINES.saturating_sub(lines_before);
+    let read_part = |&start: &u64| {
+        let mut file = File::open(&source.path)?;
+        // One byte back shows whether the part begins on a new line.
+        file.seek(SeekFrom::Start(start.saturating_sub(1)))?;
+        let own = start..start.saturating_add(options.part_bytes).min(range.end);
+        let early_lines = if start == range.start { early_lines } else { 0 };
+        let mut records = Vec::new();
+        let lines =
+            scan(file, own, early_lines, &parse, |number, record| records.push((number, record)));
+        Ok::<_, io::Error>((records, lines))
+    };
+    let starts: Vec<_> = range.clone().step_by(options.part_bytes as usize).collect();
     let mut shown = Shown(&options.progress.done, 0);
     // A few parts at a time, so that parsed records never pile up.
     for wave in starts.chunks(8 * rayon::current_num_threads()) {
-        let read_part = |&start: &u64| {
-            let mut file = File::open(&source.path)?;
-            // One byte back shows whether the part begins on a new line.
-            file.seek(SeekFrom::Start(start.saturating_sub(1)))?;
-            let mut records = Vec::new();
-            let lines = scan(file, start..start + part, &parse, |number, record| {
-                records.push((number, record))
-            });
-            Ok::<_, io::Error>((records, lines))
-        };
         for part in wave.par_iter().with_max_len(1).map(read_part).collect::<Vec<_>>() {
             let (records, lines) = part?;
             records.into_iter().for_each(|(number, record)| take(lines_before + number, record));
             lines_before += lines?;
-            shown.add(options.part_bytes);
+            shown.add(options.part_bytes.min(range.end - range.start));
         }
     }
-    Ok(())
+    Ok(lines_before)
+}
+
+impl Line<'_> {
+    fn under(self, options: &Options) -> Self {
+        Self { is_unfinished: self.is_unfinished && !options.files_are_closed, ..self }
+    }
 }
 
 /// Progress within a file. It is taken back at the end, when the whole file is counted.
@@ -90,7 +110,8 @@ impl Drop for Shown<'_> {
 /// Handles the lines that begin within `range`, and returns how many there were.
 fn scan<T>(
     mut reader: impl Read,
-    range: std::ops::Range<u64>,
+    range: Range<u64>,
+    early_lines: u64,
     parse: &impl Fn(Line) -> Option<T>,
     mut take: impl FnMut(u64, T),
 ) -> io::Result<u64> {
@@ -102,11 +123,8 @@ fn scan<T>(
     let mut number = 0;
     let mut handle = |line: &[u8], is_unfinished| {
         number += 1;
-        let line = Line {
-            bytes: line.trim_ascii(),
-            is_early: range.start == 0 && number <= 8,
-            is_unfinished,
-        };
+        let line =
+            Line { bytes: line.trim_ascii(), is_early: number <= early_lines, is_unfinished };
         if let Some(record) = Some(line).filter(|line| !line.bytes.is_empty()).and_then(parse) {
             take(number, record);
         }

@@ -10,6 +10,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use tempfile::TempPath;
 use turnscope_core::run::Damage;
 
+use super::database::log_beside;
 use super::read_record;
 
 const MOST_EXPANSION: u64 = 500;
@@ -85,7 +86,8 @@ impl Source {
     /// When it last changed, if its time can be believed. Some tools set every file's time to the
     /// start of an epoch, which is long before any log.
     pub(crate) fn changed_ms(&self) -> Option<i64> {
-        let changed = self.path.metadata().and_then(|metadata| metadata.modified()).ok()?;
+        let files = self.path.metadata().into_iter().chain(log_beside(&self.path));
+        let changed = files.filter_map(|file| file.modified().ok()).max()?;
         Some(jiff::Timestamp::try_from(changed).ok()?.as_millisecond())
             .filter(|&time| time > EARLIEST_LOG_MS)
     }
@@ -144,6 +146,11 @@ impl Source {
         };
         let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
         Ok(Opened { reader: Box::new(text), size, is_plain: false })
+    }
+
+    /// Its bytes are its lines, and it will be there to read again.
+    pub(crate) fn can_be_read_in_parts(&self) -> bool {
+        !self.is_indented && self.spool.is_none() && self.open().is_ok_and(|file| file.is_plain)
     }
 
     /// At most the first `length` bytes.

@@ -12,7 +12,7 @@ use super::comparison::{compare, study};
 use super::inputs::analyze;
 use super::page::Page;
 use super::run::run;
-use crate::{AdviceView, DiffView, Render, RunView};
+use crate::{AdviceView, DiffView, LimitsView, Render, RunView};
 
 pub trait ToPage {
     fn page(&self) -> Page;
@@ -73,6 +73,12 @@ impl ToPage for StudyPlan {
 }
 
 impl ToPage for UsageReport {
+    fn page(&self) -> Page {
+        self.document().page(Default::default(), &[])
+    }
+}
+
+impl ToPage for LimitsView {
     fn page(&self) -> Page {
         self.document().page(Default::default(), &[])
     }

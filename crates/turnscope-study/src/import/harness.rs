@@ -37,6 +37,11 @@ pub fn read(import: &Import, sources: &[Source]) -> Result<Results> {
         let chosen = choose(flag, wanted.as_deref(), &names).with_context(|| source.name())?;
         sides.push((evaluations.swap_remove(chosen), diagnostics));
     }
+    ensure!(
+        sources.len() == 2 || sides[0].0.name != sides[1].0.name,
+        "--baseline and --candidate both pick {}; give more of each name",
+        sides[0].0.name
+    );
     sides
         .iter()
         .flat_map(|(_, diagnostics)| diagnostics)
@@ -68,6 +73,13 @@ pub fn read(import: &Import, sources: &[Source]) -> Result<Results> {
         "the arms were scored with different options of `{scorer}`, {}; score both alike",
         options.format(" and ")
     );
+    let graders = sides.iter().map(|(evaluation, _)| graders(evaluation));
+    let graders = graders.filter(|names| !names.is_empty());
+    ensure!(
+        graders.clone().all_equal(),
+        "the arms were graded by different models, {}; give both the same grader",
+        graders.format(" and ")
+    );
     let rates = import.pricing.load()?;
     let arms: Vec<_> = sides
         .into_iter()
@@ -90,6 +102,13 @@ pub fn read(import: &Import, sources: &[Source]) -> Result<Results> {
             .map_or(scorer.clone(), |threshold| format!("{scorer}>={threshold}")),
         scope: import.assumptions.mark("agent-calls-without-grader"),
     })
+}
+
+/// A harness may grade with the model under test unless it is told otherwise.
+fn graders(evaluation: &Evaluation) -> String {
+    let calls = evaluation.trials.iter().flat_map(|trial| trial.run.calls());
+    let grading = calls.filter(|call| call.purpose == Purpose::Evaluation);
+    grading.filter_map(|call| call.setting.model.as_deref()).unique().sorted().join(" with ")
 }
 
 fn arm(import: &Import, evaluation: Evaluation, scorer: &str, rates: &Rates) -> Result<Arm> {
@@ -124,7 +143,8 @@ fn arm(import: &Import, evaluation: Evaluation, scorer: &str, rates: &Rates) -> 
         trial.run.assume(import.assumptions);
         let has_usage = trial.run.calls().next().is_some() || !trial.run.refusals.is_empty();
         let mut metrics = Metrics::default();
-        let is_known = trial.is_whole && has_usage && is_accounted_for;
+        let is_known =
+            trial.is_whole && has_usage && is_accounted_for && !trial.run.has_false_zero();
         if trial.status.is_cut_short() {
             metrics = PricedRun::new(&trial.run, &mut pricer).metrics_at_least();
         } else if is_known {
@@ -133,8 +153,8 @@ fn arm(import: &Import, evaluation: Evaluation, scorer: &str, rates: &Rates) -> 
         if is_known && rates.currency().is_none() {
             let reported = |usd| MeasuredCost::reported(usd, Currency::USD, "harness-prices");
             metrics.cost = trial.claimed_usd.and_then(reported);
-            metrics = metrics.without_false_zeros();
         }
+        metrics = metrics.without_false_zeros();
         metrics.duration_ms = trial.duration_ms.and_then(Quantity::from_f64);
         let score = trial
             .scores

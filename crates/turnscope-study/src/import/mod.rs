@@ -47,8 +47,8 @@ impl Import {
             .filter(|record| record.metrics.value(self.objective).is_none())
             .count();
         if unmeasured > 0 {
-            let remedy = if self.objective == Objective::Cost {
-                "; a harness's tokens can be priced with --rates"
+            let remedy = if self.objective == Objective::Cost && self.pricing.rates.is_empty() {
+                "; --rates can price a harness's tokens, though not a table's"
             } else {
                 ""
             };

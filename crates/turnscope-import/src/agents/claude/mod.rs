@@ -7,14 +7,17 @@ mod input;
 mod record;
 mod reply;
 mod requests;
+mod status;
 mod sums;
 mod titles;
 mod usage;
 
 use compact_str::CompactString;
 use foldhash::{HashMap, HashSet};
+use serde::{Deserialize, Serialize};
+use turnscope_core::limits::Reading;
 use turnscope_core::reconcile::{Reach, Statement};
-use turnscope_core::run::{Action, Call, Name, Refusal, Tokens};
+use turnscope_core::run::{Action, Billing, Call, Name, Refusal, Tokens};
 
 use super::line_log::{Marks, read_all};
 use super::thread_log::Labels;
@@ -28,6 +31,7 @@ use input::Input;
 use record::{ClaudeLine, Entry};
 use reply::Reply;
 use requests::Requests;
+pub use status::StatusEvent;
 use titles::Titles;
 use usage::{Bill, PROVIDER};
 
@@ -53,6 +57,7 @@ pub const PRODUCER: Producer = Producer {
         arguments: |_| Vec::new(),
     }),
     files_stand_alone: true,
+    reader_version: 2,
     services: &["claude-code", "claude-code-desktop"],
     events: Some(events::EVENTS),
     tool_actions: &[
@@ -86,7 +91,7 @@ fn recognises(record: &Glimpse) -> bool {
 
 /// One file. Early versions wrote subagents, and other sessions' history, into a session's own
 /// file.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Log {
     detail: Detail,
     threads: Vec<ThreadLog>,
@@ -99,6 +104,7 @@ struct Log {
     stream_ms: Option<i64>,
     /// The positions of the threads whose printed stream has begun.
     opened: Vec<usize>,
+    #[serde(skip)]
     titles: Titles,
     /// It is the log of a subagent that goes on from its parent's context.
     is_fork: bool,
@@ -123,6 +129,7 @@ impl LineLog for Log {
                 "_cost_usd\"",
                 "nt_tool_use_id\"",
                 "\"init\"",
+                "_limit_event\"",
             ]),
             Marks::new(&[
                 "\"user\"",
@@ -255,7 +262,15 @@ impl LineLog for Log {
                 }
             }
 
-            Entry::Opening => self.opened.push(position),
+            Entry::Opening { has_api_key } => {
+                log.billing = log.billing.or(has_api_key.then_some(Billing::Api));
+                self.opened.push(position);
+            }
+            Entry::Limits(readings) => {
+                log.billing = Some(Billing::Subscription);
+                let dated = |reading| Reading { as_of_ms: at_ms.unwrap_or(0), ..reading };
+                readings.into_iter().for_each(|reading| log.record_limit(dated(reading)));
+            }
             Entry::Compaction => log.compact(),
             Entry::Title(_) | Entry::Forked | Entry::Other => {}
         }
@@ -277,7 +292,9 @@ impl LineLog for Log {
                 statements.push(Statement { is_cut_short: true, ..Statement::default() });
             }
         }
+        let billing = self.threads.iter().find_map(|log| log.billing);
         for log in &mut self.threads {
+            log.billing = log.billing.or(billing);
             log.began_ms = self.began_ms;
             log.thread.title =
                 if log.parent.is_some() { description.clone() } else { title.clone() };

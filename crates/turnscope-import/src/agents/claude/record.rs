@@ -3,12 +3,14 @@
 use std::sync::LazyLock;
 
 use compact_str::CompactString;
+use turnscope_core::limits::Reading;
 use turnscope_core::reconcile::Statement;
 use turnscope_core::run::Purpose;
 
 use super::input::{self, Input};
 use super::reply::{Kept, Message, Reply};
 use super::requests::{PromptShape, Request};
+use super::status::printed_limits;
 use super::sums::Sums;
 use super::titles::Title;
 use super::usage::{Bill, Counts};
@@ -48,7 +50,11 @@ pub enum Entry {
     Forked,
     Statement(Box<Statement>),
     /// The first line of a printed stream.
-    Opening,
+    Opening {
+        has_api_key: bool,
+    },
+    /// Only a subscriber's stream has these.
+    Limits(Vec<Reading>),
     Compaction,
     Other,
 }
@@ -71,6 +77,10 @@ loose_struct! {
     struct Progress<A> { agent_id = "agentId"; message: Line<'a, A> }
 }
 
+/// Its other words may stand for a subscription's login too.
+const KEY_SOURCES: [&str; 3] = ["ANTHROPIC_API_KEY", "apiKeyHelper", "/login managed key"];
+
+loose_struct! { struct InitLine { key_source = "apiKeySource" } }
 loose_struct! { struct ErrorLine { error, final_status = "apiErrorStatus" } }
 loose_struct! { struct ApiError { status } }
 loose_struct! { struct AttachmentLine { attachment, rendered } }
@@ -131,7 +141,11 @@ fn parse_with<'a, A: Kept<'a>>(
         ("system", "api_error", _) => {
             Entry::Failure(own_id(), ApiError::of(ErrorLine::of(Loose(json)).error).status.count())
         }
-        ("system", "init", _) => Entry::Opening,
+        ("system", "init", _) => {
+            let source = InitLine::of(Loose(json)).key_source.word();
+            Entry::Opening { has_api_key: KEY_SOURCES.contains(&source) }
+        }
+        ("rate_limit_event", ..) => Entry::Limits(printed_limits(Loose(json))),
         ("system", "compact_boundary", _) => Entry::Compaction,
         ("api-request", ..) => Entry::Request(Request::of(Loose(json), is_full).into()),
         ("attachment", ..) => attachment(&AttachmentLine::of(Loose(json)), is_full, own_id),

@@ -4,6 +4,7 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
 use turnscope_core::run::{Context, Definition, Region};
 
 use crate::incoming::Incoming;
@@ -22,7 +23,7 @@ pub struct Request {
 }
 
 /// The system prompt and the tools.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct PromptShape {
     system: u64,
     tools: u64,
@@ -30,7 +31,7 @@ pub struct PromptShape {
     definitions: Arc<[Definition]>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Requests {
     pub shapes: HashMap<u64, PromptShape>,
     /// Each request's time and source.
@@ -39,7 +40,7 @@ pub struct Requests {
     latest: HashMap<u64, Prompt>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Prompt {
     id: u64,
     shape: Option<PromptShape>,

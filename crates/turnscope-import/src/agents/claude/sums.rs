@@ -1,6 +1,8 @@
 //! Claude Code's own running totals: a log's `cost-state`, and the `result` that `claude -p`
 //! prints.
 
+use std::cmp::Ordering::Equal;
+
 use turnscope_core::reconcile::{Model, Statement};
 use turnscope_core::run::{Name, Setting, Tokens, Total};
 
@@ -58,13 +60,19 @@ impl Sums<'_> {
         });
         let mut statement =
             Statement { started_ms: self.start_time.time_ms(), own, ..Statement::default() };
+        // Other threads may have added to the main one's model.
+        let totals = self.models.0.iter().map(|(_, sums)| sums.total());
+        let holding = totals.filter(|total| own.is_some_and(|own| own.input() <= total.input()));
+        let main =
+            holding.max_by(|a, b| a.claimed_usd.partial_cmp(&b.claimed_usd).unwrap_or(Equal));
         let mut add = |model: Option<Name>, mut total: Total, context_window| {
             // Only `usage` has the service tier and, in most versions, how long cache writes last.
             let same = own.filter(|own| {
                 (own.input(), own.tokens.cache_write) == (total.input(), total.tokens.cache_write)
             });
+            let usage =
+                if same.is_some() || main == Some(total) { self.usage.as_ref() } else { None };
             total.hour_write = total.hour_write.or(same.and_then(|own| own.hour_write));
-            let usage = same.and(self.usage.as_ref());
             let setting = Setting {
                 provider: Some(PROVIDER.into()),
                 model: model.clone(),

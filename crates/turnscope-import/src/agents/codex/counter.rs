@@ -1,11 +1,12 @@
 //! Codex's running count of a thread's tokens, as a witness to its calls.
 
+use serde::{Deserialize, Serialize};
 use turnscope_core::request::TokenCount;
 use turnscope_core::run::Tokens;
 
 use turnscope_core::run::Total;
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Counter {
     /// As the latest `token_count` gave it.
     latest: Tokens,
@@ -52,7 +53,7 @@ impl Counter {
         }
     }
 
-    /// Entry follows is another session's count.
+    /// What follows is another session's count.
     pub fn forget(&mut self) {
         self.highest = None;
     }

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use turnscope_core::reconcile::{Model, Statement};
 use turnscope_core::run::{Name, Setting, Tokens, Total};
 
@@ -36,6 +37,7 @@ enum Event {
 }
 
 /// One file, to which several runs may have been appended.
+#[derive(Serialize, Deserialize)]
 struct Log {
     ended: Vec<ThreadLog>,
     current: ThreadLog,

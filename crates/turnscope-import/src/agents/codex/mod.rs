@@ -6,13 +6,17 @@ mod counter;
 mod events;
 mod exec;
 mod items;
+mod limits;
 mod record;
 mod script;
 mod session;
 
 use compact_str::{CompactString, format_compact};
+use serde::{Deserialize, Serialize};
+use turnscope_core::rates::is_local;
 use turnscope_core::run::{
-    Action, Call, Extent, IdSource, Name, Purpose, ReplyBytes, Setting, Span, Tokens, ToolUse,
+    Action, Billing, Call, Extent, IdSource, Name, Purpose, ReplyBytes, Setting, Span, Tokens,
+    ToolUse,
 };
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -60,6 +64,7 @@ pub const PRODUCER: Producer = Producer {
         },
     }),
     files_stand_alone: true,
+    reader_version: 2,
     // Each of its front ends has a name of its own.
     services: &[
         "codex",
@@ -78,13 +83,15 @@ pub const PRODUCER: Producer = Producer {
     ..Producer::PLAIN
 };
 
+/// A fork writes its parent's records again within this time, with figures that may be days old.
+const REPLAY_MS: i64 = 2000;
 const UUID_LENGTH: usize = 36;
 
 fn is_uuid(text: &str) -> bool {
     text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Log {
     log: ThreadLog,
     session: Option<Box<Session>>,
@@ -149,7 +156,7 @@ impl LineLog for Log {
         record::parse(json, detail)
     }
 
-    fn take(&mut self, CodexLine { at_ms, ordinal, entry }: CodexLine) {
+    fn take(&mut self, CodexLine { at_ms, ordinal, entry, limits }: CodexLine) {
         let log = &mut self.log;
         log.began_ms = log.began_ms.or(at_ms);
         let is_inherited = self
@@ -157,6 +164,12 @@ impl LineLog for Log {
             .as_ref()
             .zip(ordinal)
             .is_some_and(|(session, ordinal)| ordinal < session.own_from_ordinal);
+        let is_fork = self.session.as_ref().is_some_and(|session| session.forked_from.is_some());
+        let is_replayed = is_fork && at_ms < log.began_ms.map(|began_ms| began_ms + REPLAY_MS);
+        if let (Some(readings), false) = (limits, is_inherited || is_replayed) {
+            log.billing = Some(Billing::Subscription);
+            readings.into_iter().for_each(|reading| log.record_limit(reading));
+        }
         match entry {
             Entry::Session(session) => {
                 self.lineage = session
@@ -217,6 +230,13 @@ impl LineLog for Log {
             self.log.thread.id = session.id.unwrap_or(self.log.thread.id);
             self.log.thread.subagent =
                 session.role.or(session.parent.as_ref().map(|_| "subagent".into()));
+            if session
+                .provider
+                .as_deref()
+                .is_some_and(|provider| !is_local(provider) && !provider.contains("copilot"))
+            {
+                self.log.billing = self.log.billing.or(Some(Billing::Api));
+            }
             self.log.parent = session.parent;
             self.log.project = session.cwd;
             self.log.repository = session.repository;

@@ -4,9 +4,11 @@ use std::sync::LazyLock;
 
 use compact_str::CompactString;
 use serde::Deserialize;
+use turnscope_core::limits::Reading;
 use turnscope_core::run::{Name, ReplyBytes, Tokens, ToolResult, ToolUse};
 
 use super::items::{self, Completed, Effect, ResponseItem};
+use super::limits::RateLimits;
 use super::session::{Meta, Session};
 use crate::incoming::{Incoming, opening};
 use crate::read::excerpt::{self, Aside, Layout};
@@ -30,7 +32,7 @@ loose_struct! {
 loose_struct! {
     struct Event {
         kind = "type", turn_id, thread_settings, thread_name, item;
-        info: Option<Info<'a>>
+        info: Option<Info<'a>>, rate_limits: Option<RateLimits<'a>>
     }
 }
 
@@ -78,6 +80,8 @@ pub struct CodexLine {
     pub at_ms: Option<i64>,
     pub ordinal: Option<u64>,
     pub entry: Entry,
+    /// `Some` if the line shows that the user has a plan.
+    pub limits: Option<Vec<Reading>>,
 }
 
 pub enum Entry {
@@ -125,7 +129,16 @@ static LAYOUTS: LazyLock<[Layout; 1]> =
 pub fn parse(json: &str, detail: Detail) -> serde_json::Result<CodexLine> {
     excerpt::parse(json, &*LAYOUTS, |json, aside| match Glimpse::kind_of(json).as_str() {
         "response_item" => with_payload(json, |item| response_item(&item, aside, detail)),
-        "event_msg" => with_payload(json, |payload| event(&payload, detail)),
+        "event_msg" => {
+            let mut limits = None;
+            let line = with_payload(json, |payload: Event| {
+                let entry = event(&payload, detail);
+                limits = payload.rate_limits.filter(RateLimits::show_a_plan);
+                entry
+            })?;
+            let readings = |(limits, at_ms): (RateLimits, _)| limits.readings(at_ms).collect();
+            Ok(CodexLine { limits: limits.zip(line.at_ms).map(readings), ..line })
+        }
         "token_usage_record" => with_payload(json, |record: UsageRecord| {
             Entry::Response(Box::new(Response {
                 id: record.response_id.owned(),
@@ -158,6 +171,7 @@ fn with_payload<'a, P: Deserialize<'a> + Default>(
         at_ms: line.timestamp.time_ms(),
         ordinal: line.ordinal.count(),
         entry: line.payload.map_or(Entry::Other, entry),
+        limits: None,
     })
 }
 

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use foldhash::HashMap;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use turnscope_core::rates::is_local;
 use turnscope_core::run::Name;
 
@@ -43,6 +44,7 @@ loose_struct! {
 }
 loose_struct! { struct IndexLine { id, thread_name } }
 
+#[derive(Serialize, Deserialize)]
 pub struct Session {
     /// `None` for OpenAI, and for a service that only its API tells of.
     pub provider: Option<Name>,
@@ -56,6 +58,7 @@ pub struct Session {
     pub has_history_base: bool,
     pub repository: Option<u64>,
     /// What a subagent was started for.
+    #[serde(skip)]
     pub task: Option<Name>,
     pub system_bytes: u64,
 }

@@ -4,6 +4,7 @@
 mod events;
 
 use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
 use turnscope_core::advice::Controls;
 use turnscope_core::run::{
     Call, IdSource, McpName, Name, Part as ContextPart, ReplyBytes, Span, Tokens, ToolUse,
@@ -203,6 +204,7 @@ impl ToolCall<'_> {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 struct Log {
     log: ThreadLog,
     is_subagent: Option<bool>,

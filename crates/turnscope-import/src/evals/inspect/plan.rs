@@ -8,7 +8,8 @@ pub const NAME: &str = "inspect";
 
 loose_struct! {
     pub struct Plan {
-        eval_id, task_id, run_id, task, created, dataset, config, model_roles, scorers
+        eval_id, task_id, run_id, task, created, dataset, config, model_roles, scorers, model,
+        model_args
     }
 }
 

@@ -1,10 +1,12 @@
 //! One attempt at one sample, as a trial.
 
+use std::sync::Arc;
+
 use std::collections::BTreeMap;
 
 use turnscope_core::api::study::Status;
 use turnscope_core::request::Fingerprint;
-use turnscope_core::run::{Call, Purpose, Refusal, Span, Tokens, Total, sum_of_claims};
+use turnscope_core::run::{Call, Name, Purpose, Refusal, Span, Tokens, Total, sum_of_claims};
 
 use super::plan::{Plan, evaluation_id, name, run};
 use crate::agents::ThreadLog;
@@ -27,7 +29,7 @@ loose_struct! {
 
 loose_struct! {
     pub struct Event {
-        event, id, timestamp, completed, model, role, cache, error, pending, output, function,
+        event, id, timestamp, completed, model, call, role, cache, error, pending, output, function,
         arguments, result, kind = "type", action, span_id, parent_id
     }
 }
@@ -103,12 +105,12 @@ pub(super) fn trial(sample: &Sample, plan: &Plan, detail: Detail) -> Trial {
             "model" if event.cache.word() != "read" => {
                 let Total { tokens, claimed_usd, .. } =
                     usage(ModelOutput::of(event.output).usage, event.model.word());
-                let call = Call::new(
-                    format!("{id}/{index}"),
-                    setting(event.model.text().as_deref()),
-                    event.timestamp.time_ms(),
-                    tokens,
-                );
+                let mut setting = setting(event.model.text().as_deref());
+                if let Some(tier) = service_tier(event, plan) {
+                    Arc::make_mut(&mut setting).service_tier = Some(tier);
+                }
+                let call =
+                    Call::new(format!("{id}/{index}"), setting, event.timestamp.time_ms(), tokens);
                 if tokens.known() == 0
                     && event.error.text().is_some_and(|message| provider::shows_refusal(&message))
                 {
@@ -206,5 +208,22 @@ fn scores((scorer, score): (String, Loose)) -> Vec<(String, Score)> {
             .map(|(key, value)| (format!("{scorer}.{key}"), plain(value)))
             .collect(),
         None => vec![(scorer, plain(value))],
+    }
+}
+
+/// As the provider's reply has it or, where that was not logged, as the evaluation asked for it.
+fn service_tier(event: &Event, plan: &Plan) -> Option<Name> {
+    loose_struct! { struct Exchange { ; response: Tiered<'a> } }
+    loose_struct! { struct Tiered { service_tier, speed; usage: Option<Box<Tiered<'a>>> } }
+    let reply = Exchange::of(event.call).response;
+    let asked = Tiered::of(if event.model.0 == plan.model.0 { plan.model_args } else { Loose("") });
+    let places = reply.usage.as_deref().into_iter().chain([&reply]);
+    let mut told = places
+        .flat_map(|place| [place.speed, place.service_tier])
+        .filter_map(Loose::text)
+        .peekable();
+    match told.peek() {
+        Some(_) => told.find_map(|tier| provider::service_tier(&tier)),
+        None => provider::service_tier(&asked.service_tier.text()?),
     }
 }
