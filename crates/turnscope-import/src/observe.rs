@@ -35,7 +35,7 @@ pub fn complete(run: &mut Run) {
             let Meaning { name, mcp, action, is_command } = &known[position];
             tool.name = name.clone();
             tool.mcp = mcp.clone();
-            tool.is_command |= *is_command && tool.target.is_none();
+            tool.is_command |= *is_command && tool.action != Action::Edit;
             tool.action = action.unwrap_or(tool.action);
         }
     }

@@ -65,7 +65,7 @@ fn at_the_middle_and_the_end_of_every_line() {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 96, rng_seed: RngSeed::Fixed(1), ..Config::default() })]
+    #![proptest_config(Config { cases: 96, max_shrink_iters: 0, rng_seed: RngSeed::Fixed(1), ..Config::default() })]
 
     #[test]
     fn however_it_is_cut_or_rewritten(

@@ -34,6 +34,9 @@ pub fn describe(tool: &mut ToolUse, script: &str) {
         None => {}
     }
     if calls.next().is_some() {
+        if tool.action == Action::Edit {
+            tool.target = Some("apply_patch".into());
+        }
         tool.action = Action::Other;
     }
 }
