@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import median
 from urllib.request import urlopen
 
+import status_line
 from growth import SHAPES
 from timing import ROOT, Timing, command, once, origin_of, ours, running
 
@@ -48,6 +49,12 @@ def agent_logs(flags: argparse.Namespace) -> None:
         cpu = median(times[name].cpu / times[base].cpu for times in rounds)
         figures = f"{timing.wall:.3f} s", f"{timing.cpu:.2f} s", f"{timing.mebibytes} MiB"
         row(f"`{name}`", *figures, f"{wall:.2f}", f"{cpu:.2f}")
+
+
+def status(flags: argparse.Namespace) -> None:
+    heading("The live session", "Old files", "The first time", "After a call", "CPU", "Peak memory", "Wall ratio")
+    for megabytes, old_files in ((2, 0), (20, 0), (200, 0), (2, 20_000)):
+        status_line.measure(megabytes, old_files, flags.ccusage, row)
 
 
 def duration(timing: Timing) -> str:
@@ -139,7 +146,7 @@ def fleet(flags: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (agent_logs, growth, service, fleet)}
+    tables = {table.__name__: table for table in (agent_logs, status, growth, service, fleet)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"some of {', '.join(tables)} (default: all)")
     parser.add_argument("--megabytes", default="1000")

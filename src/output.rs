@@ -158,17 +158,16 @@ pub fn columns() -> Option<usize> {
     width(terminal_size::terminal_size())
 }
 
-/// Takes the place of what a terminal shows, as far as it has room. A pipe gets it whole.
-pub fn redraw(document: &Document) -> Result<()> {
+/// Takes the place of what a terminal shows, as far as it has room. A pipe gets it whole. False
+/// once the reader has gone.
+pub fn redraw(document: &Document) -> Result<bool> {
     let size = terminal_size_of(io::stdout());
     let text = document.terminal(width(size));
     let rows = size.map_or(usize::MAX, |(_, Height(rows))| usize::from(rows).saturating_sub(1));
     if size.is_some() {
         print(CLEAR_SCREEN.as_bytes())?;
     }
-    // Unlike `send`, this fails once the reader has gone, and so ends a watch.
-    writeln!(anstream::stdout(), "{}", text.lines().take(rows).join("\n"))
-        .context("cannot write to standard output")
+    Ok(writeln!(anstream::stdout(), "{}", text.lines().take(rows).join("\n")).is_ok())
 }
 
 fn width(size: Option<(Width, Height)>) -> Option<usize> {

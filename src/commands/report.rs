@@ -77,7 +77,9 @@ impl Report {
             match watch.poll(&Pick::Latest, scope) {
                 Ok(Some(picked)) => {
                     let report = picked.report(self.selecting.audience(), rates)?.report;
-                    output::redraw(&run_document(&report, self.rows()))?;
+                    if !output::redraw(&run_document(&report, self.rows()))? {
+                        return Ok(());
+                    }
                 }
                 Ok(None) => {}
                 // The run may not have begun yet.

@@ -1,4 +1,6 @@
 use std::io::{self, IsTerminal};
+use std::sync::mpsc;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
@@ -42,14 +44,20 @@ pub struct Statusline {
     pricing: Pricing,
 }
 
+/// An input that stays silent for so long has no event.
+const PATIENCE: Duration = Duration::from_millis(500);
+
 /// It does not wait for the input to end.
 fn read_event() -> Option<StatusEvent> {
     if io::stdin().is_terminal() {
         return None;
     }
-    let mut values = serde_json::Deserializer::from_reader(io::stdin().lock()).into_iter();
-    let json: Box<RawValue> = values.next()?.ok()?;
-    Some(StatusEvent::of(json.get()))
+    let (sender, receiver) = mpsc::channel::<Box<RawValue>>();
+    std::thread::spawn(move || {
+        let mut values = serde_json::Deserializer::from_reader(io::stdin().lock()).into_iter();
+        sender.send(values.next()?.ok()?).ok()
+    });
+    Some(StatusEvent::of(receiver.recv_timeout(PATIENCE).ok()?.get()))
 }
 
 impl Statusline {

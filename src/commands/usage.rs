@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use turnscope_app::Config;
+
 use turnscope_core::usage::{Key, Standing};
 use turnscope_render::{Render, ToPage, pages};
 
@@ -55,21 +55,9 @@ pub struct Usage {
 }
 
 impl Usage {
-    /// `None` unless a budget was asked for.
-    fn budget(&self) -> Result<Option<f64>> {
-        match self.budget {
-            Some(Some(given)) => Ok(Some(given)),
-            None if !self.check => Ok(None),
-            _ => {
-                let usual = Config::load()?.budget;
-                usual.map(Some).context("give --budget AMOUNT, or set `budget` in the config file")
-            }
-        }
-    }
-
     pub fn run(self) -> Result<ExitCode> {
         let (workspace, scope) = self.many.open(&self.inputs, &self.output)?;
-        let budget = self.budget()?;
+        let budget = self.budget.or(self.check.then_some(None));
         let (overview, mut report) = with_progress(workspace.logs(), || match budget {
             Some(amount) => anyhow::Ok((None, workspace.usage_against(amount, &scope, &self.by)?)),
             None if self.output.wants_page() => {

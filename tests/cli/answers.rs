@@ -168,7 +168,8 @@ fn only_misuse_is_a_failing_tool_and_only_an_equal_answer_a_repeat() {
 
 #[test]
 fn a_diff_blames_the_one_thing_that_changed_and_adds_up() {
-    let changes: [(&str, fn(&mut Agent) -> usize); 4] = [
+    type Case = (&'static str, fn(&mut Agent) -> usize);
+    let changes: [Case; 4] = [
         ("model", |agent| (agent.settings.model = "claude-opus-4-1", 12).1),
         ("cache", |agent| (agent.settings.cache_seconds = None, 12).1),
         ("context", |agent| (agent.size += 40_000, 12).1),
@@ -221,7 +222,7 @@ fn the_first_screen_fits_eighty_columns_and_its_commands_work() {
     assert!(screen.lines().all(|line| line.chars().count() <= 80), "{screen}");
     let commands =
         screen.lines().filter_map(|line| line.strip_prefix("  turnscope ")?.split('#').next());
-    assert_eq!(commands.map(|command| home.run(command)).count(), 4);
+    assert_eq!(commands.map(|command| home.run(command)).collect_vec().len(), 4);
     assert!(Home::new().exits(2, "").contains("TurnScope looked in"));
 }
 

@@ -136,8 +136,15 @@ fn the_cache_lasts_as_it_was_written_and_a_compaction_leaves_the_context_unknown
     assert!(
         (2_700_000..3_010_000).contains(&at(&status, "/cache/expires_in_ms").as_u64().unwrap())
     );
+    event["model"] = json!({"id": "claude-sonnet-4-6[1m]"});
+    let switched = json!({"model": "claude-sonnet-4-6", "cache": {"expires_in_ms": 0}});
+    assert_has(&home.status(&event), switched);
+    agent.line(json!({"type": "system", "subtype": "compact_boundary"})).save(&home);
+    assert_has(&home.json("statusline"), json!({"context_tokens": null}));
+    agent.read("b", 10).save(&home);
+    assert!(home.json("statusline")["context_tokens"].is_u64());
     event["context_window"] = json!({"current_usage": null});
-    assert_has(&home.status(&event), json!({"context_tokens": null, "run": {"model_calls": 1}}));
+    assert_has(&home.status(&event), json!({"context_tokens": null, "run": {"model_calls": 2}}));
 }
 
 #[test]
@@ -188,6 +195,9 @@ fn limits_are_the_latest_of_the_providers_own_and_no_replay() {
     event["rate_limits"] = json!({"five_hour": {"used_percentage": 41, "resets_at": now() + 99}});
     assert!(home.status_line("", &event).contains("5h 41%"));
 
+    let stale = json!({"five_hour": {"used_percentage": 20, "resets_at": now() + 99}});
+    home.status(&json!({"session_id": "just-cleared", "rate_limits": stale}));
+
     let report = home.json("limits");
     let wanted = json!([
         {"agent": "claude-code", "used_percent": 41, "runs": [{"model_calls": 1}]},
@@ -216,6 +226,10 @@ fn a_budget_is_for_this_month_and_has_three_answers() {
     assert!(home.exits(2, "usage --check").contains("config file"));
     home.configure("budget = 0.01");
     home.exits(1, "usage --check");
+    assert!(home.exits(2, "usage --check --since 60d").contains("is for a month"));
+    assert!(
+        home.exits(2, "usage --budget 9 --check --project shpo").contains("fits these filters")
+    );
     Agent::new(3, now(), Settings { model: "our-own", ..USUAL }).read("a", 9).save(&home);
     home.exits(2, "usage --budget 1 --check");
     home.exits(1, "usage --check");

@@ -88,7 +88,7 @@ impl Opened {
             let mut bookmarks = Bookmarks::new(folder);
             bookmarks.changed_since_ms = Some(jiff::Timestamp::now().as_millisecond() - LIVE_MS);
             bookmarks.least_bytes = LEAST_BOOKMARKED_BYTES;
-            bookmarks
+            bookmarks.into()
         });
         let options = Options { bookmarks, ..logs.options.clone() };
         let mut changes = read_changes(&logs.sources, &options, &seen)?;

@@ -3,6 +3,7 @@
 //! message.
 
 mod assuming;
+mod budget;
 mod choose;
 mod config;
 mod diffing;

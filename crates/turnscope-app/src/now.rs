@@ -15,6 +15,7 @@ use crate::config::cache_folder;
 use crate::logs::Logs;
 use crate::period::today;
 use crate::saved_limits;
+use crate::selected::Selected;
 
 const DAY_MS: i64 = 86_400_000;
 /// The longest window of any plan is a month.
@@ -37,20 +38,36 @@ fn run_of<'r>(event: &StatusEvent, runs: &'r [Run]) -> Option<&'r Run> {
     }
 }
 
+/// The event's, or later ones that another session was told.
+fn told_limits(event: &StatusEvent, run: Option<&Run>, now_ms: i64) -> Vec<Reading> {
+    let dated = |as_of_ms| {
+        event.limits.iter().map(|reading| Reading { as_of_ms, ..reading.clone() }).collect()
+    };
+    match run.and_then(Run::last_ms) {
+        // It may be on no plan, whatever other sessions are on.
+        _ if event.limits.is_empty() => Vec::new(),
+        // An idle session repeats the figures of its last reply.
+        Some(replied_ms) => saved_limits::add(dated(replied_ms)),
+        // There is no telling how old they are, so they displace no others.
+        None => dated(now_ms),
+    }
+}
+
 impl Logs {
     /// Of the event's run or, if it names none, of the latest run of any agent. `scope` gives the
-    /// zone.
+    /// zone and the names of projects.
     pub fn status(&self, event: &StatusEvent, scope: &Scope, rates: &Rates) -> Result<Status> {
         let now_ms = Timestamp::now().as_millisecond();
         let today = Scope { since: Some(today(&scope.zone)), ..scope.clone() };
         let bookmarks = cache_folder().map(|folder| {
             let mut bookmarks = Bookmarks::new(folder);
             bookmarks.most_compared_bytes = MOST_COMPARED_BYTES;
-            bookmarks
+            bookmarks.into()
         });
         let options = Options {
             since_ms: today.first_ms(),
             always_read: event.logs(),
+            wants_limits: true,
             bookmarks,
             ..self.options.clone()
         };
@@ -60,21 +77,16 @@ impl Logs {
         } else {
             self.back_to_latest_run(options)?
         };
+        found.runs = Selected::new(std::mem::take(&mut found.runs), scope, Vec::new())?.runs;
         let run = run_of(event, &found.runs);
 
-        // An idle session repeats the figures of its last reply.
-        let as_of_ms = run.and_then(Run::last_ms).unwrap_or(now_ms);
-        let told = event.limits.iter().map(|reading| Reading { as_of_ms, ..reading.clone() });
-        let mut readings = saved_limits::add(told.collect());
-        // A session that was told no limit may be on no plan, whatever other sessions are on.
-        if names_a_run && event.limits.is_empty() {
-            readings.clear();
-        }
+        let mut readings =
+            if names_a_run { told_limits(event, run, now_ms) } else { saved_limits::load() };
         let agent = run.map_or(StatusEvent::AGENT, |run| &run.agent);
         readings.append(&mut found.limits);
         readings.retain(|reading| reading.agent == agent);
 
-        let moment = Moment { now_ms, today: &today, hints: event.hints };
+        let moment = Moment { now_ms, today: &today, hints: &event.hints };
         let status = Status::new(run, &found.runs, Limit::all(readings, now_ms), &moment, rates);
         // Freeing every call takes a while, and the answer need not wait for it.
         std::thread::spawn(|| drop(found));
@@ -100,7 +112,8 @@ impl Logs {
     pub fn limits(&self, rates: &Rates) -> Result<Vec<Limit>> {
         let now_ms = Timestamp::now().as_millisecond();
         let since_ms = Some(now_ms - LONGEST_WINDOW_MS);
-        let options = Options { since_ms, detail: Detail::Full, ..self.options.clone() };
+        let options =
+            Options { since_ms, detail: Detail::Full, wants_limits: true, ..self.options.clone() };
         let Import { runs, mut limits, .. } = import(&self.sources, &options)?;
         limits.extend(saved_limits::load());
         let mut limits = Limit::all(limits, now_ms);

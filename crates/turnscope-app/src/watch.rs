@@ -25,7 +25,11 @@ impl Watch {
             return Ok(None);
         }
         loop {
-            let picked = self.logs.pick(pick, scope)?;
+            let picked = match self.logs.pick(pick, scope) {
+                // The run's log may be gone, which makes an earlier run the latest.
+                Err(_) if self.logs.options.since_ms.take().is_some() => continue,
+                picked => picked?,
+            };
             let read_since = std::mem::replace(&mut self.logs.options.since_ms, picked.first_ms());
             if read_since <= picked.first_ms() {
                 return Ok(Some(picked));

@@ -2,20 +2,15 @@
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
-use jiff::Timestamp;
-use turnscope_core::Decimal;
 use turnscope_core::advice::Advice;
 use turnscope_core::rates::Rates;
 use turnscope_core::selection::{Directory, Scope};
-use turnscope_core::usage::{
-    Budget, Key, Overview, Query, RunList, UsageReport, summarize, summarize_by,
-};
+use turnscope_core::usage::{Key, Overview, Query, RunList, UsageReport, summarize, summarize_by};
 use turnscope_import::{Detail, controls_of};
 use turnscope_ledger::Access;
 
 use crate::ledger;
 use crate::logs::{Logs, NO_USERS};
-use crate::period::today;
 use crate::selected::{Audience, Selected, no_single_run};
 
 pub struct Workspace {
@@ -94,25 +89,6 @@ impl Workspace {
         self.answer(&query)?.pop().context("a grouping has a report")
     }
 
-    /// A scope without a period stands for this month, and so does one that is all of it so far.
-    pub fn usage_against(&self, amount: f64, scope: &Scope, by: &[Key]) -> Result<UsageReport> {
-        ensure!(self.rates.currency().is_some(), "a budget needs rates, and these are none");
-        let amount = Decimal::from_f64(amount).filter(|amount| *amount >= Decimal::ZERO);
-        let amount = amount.context("a budget is a number that is not below zero")?;
-        let today = today(&scope.zone);
-        let mut scope = scope.clone();
-        if scope.until.is_none() && scope.since.is_none_or(|since| since == today.first_of_month())
-        {
-            scope.since = Some(today.first_of_month());
-            scope.until = Some(today.last_of_month());
-        }
-        let query = Query { scope, groupings: vec![distinct(by), vec![Key::Billing]] };
-        let reports = self.answer(&query)?.into_iter().collect_tuple();
-        let (report, by_billing) = reports.context("each grouping has a report")?;
-        let budget = Budget::new(amount, &by_billing, &query.scope, Timestamp::now());
-        Ok(UsageReport { budget: Some(budget), ..report })
-    }
-
     pub fn runs(&self, scope: &Scope) -> Result<RunList> {
         // Only logs have titles, and only their owner sees those.
         if self.logs().is_none() || self.audience != Audience::Owner {
@@ -169,6 +145,6 @@ fn with_all_clones(scope: &Scope) -> Scope {
     }
 }
 
-fn distinct(keys: &[Key]) -> Vec<Key> {
+pub(crate) fn distinct(keys: &[Key]) -> Vec<Key> {
     keys.iter().copied().unique().collect()
 }

@@ -93,8 +93,8 @@ impl Reading {
 /// The latest reading of each window.
 pub fn latest(readings: impl IntoIterator<Item = Reading>) -> Vec<Reading> {
     let order = |a: &Reading, b: &Reading| {
-        let by_time = b.as_of_ms.cmp(&a.as_of_ms).then(b.used_percent.total_cmp(&a.used_percent));
-        a.window().cmp(&b.window()).then(by_time)
+        let by_time = (b.as_of_ms, b.resets_at_ms).cmp(&(a.as_of_ms, a.resets_at_ms));
+        a.window().cmp(&b.window()).then(by_time).then(b.used_percent.total_cmp(&a.used_percent))
     };
     readings.into_iter().sorted_by(order).dedup_by(|a, b| a.window() == b.window()).collect()
 }

@@ -1,5 +1,7 @@
 //! Where one run stands now: its context, its next call and its cache.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::Decimal;
@@ -7,7 +9,7 @@ use crate::caching::{Continuation, Lifetime, continuations, is_anthropic};
 use crate::limits::Limit;
 use crate::meter::{Meter, UnitRates};
 use crate::rates::{RateSource, Rates};
-use crate::run::{Call, Name, Purpose, Run};
+use crate::run::{Call, Name, Run, Thread, is_one_model};
 use crate::selection::Scope;
 use crate::usage::{Figures, summarize_by};
 
@@ -19,6 +21,8 @@ pub struct Status {
     pub run_id: Option<Name>,
     pub agent: Option<Name>,
     pub project: Option<Name>,
+    /// Since its latest call.
+    pub idle_ms: Option<u64>,
     /// With its subagents. Null if no run was found.
     pub run: Option<Figures>,
     pub today: Figures,
@@ -43,7 +47,7 @@ pub struct Outlook {
 
 #[derive(Default, Serialize)]
 pub struct Cache {
-    /// Zero once it has expired. Null where the provider promises no lifetime.
+    /// Zero once it has expired. Until then it is null where the provider promises no lifetime.
     pub expires_in_ms: Option<u64>,
     pub lifetime: Option<Lifetime>,
     /// What the next call costs more without it.
@@ -51,8 +55,11 @@ pub struct Cache {
 }
 
 /// What the agent itself says of the run, beyond its log.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub struct Hints {
+    /// The one that the next call goes to.
+    pub model: Option<Name>,
+    pub has_cold_cache: bool,
     pub has_empty_context: bool,
     pub cache_expires_at_ms: Option<i64>,
 }
@@ -61,7 +68,7 @@ pub struct Moment<'a> {
     pub now_ms: i64,
     /// Its period is today.
     pub today: &'a Scope,
-    pub hints: Hints,
+    pub hints: &'a Hints,
 }
 
 impl Status {
@@ -80,11 +87,12 @@ impl Status {
             || totals(runs, moment.today),
         );
         let main = run.and_then(|run| run.threads.iter().find(|thread| thread.subagent.is_none()));
-        let outlook = main.and_then(|main| Outlook::new(&main.calls, moment, rates));
+        let outlook = main.and_then(|main| Outlook::new(main, moment, rates));
         Self {
             run_id: run.map(|run| run.id.clone()),
             agent: run.map(|run| run.agent.clone()),
             project: run.and_then(|run| run.project.clone()),
+            idle_ms: run.and_then(Run::last_ms).map(|at_ms| (moment.now_ms - at_ms).max(0) as u64),
             run: own,
             today,
             outlook: outlook.unwrap_or_default(),
@@ -95,23 +103,31 @@ impl Status {
 }
 
 impl Outlook {
-    fn new(calls: &[Call], moment: &Moment, rates: &Rates) -> Option<Self> {
-        let last = continuations(calls).last()?;
-        let since = &calls[last.position..];
-        if moment.hints.has_empty_context
-            || since.iter().any(|call| call.purpose == Purpose::Compaction)
-        {
+    fn new(thread: &Thread, moment: &Moment, rates: &Rates) -> Option<Self> {
+        let (calls, hints) = (&thread.calls, moment.hints);
+        if hints.has_empty_context || thread.ends_compacted {
             return None;
         }
-        let rates = Meter::new(rates, moment.today, None).rates_of(last.call);
+        let last = continuations(calls).last()?;
+        let mut next = Call { context: None, ..last.call.clone() };
+        let is_other = |model: &&Name| {
+            next.setting.model.as_deref().is_some_and(|own| !is_one_model(own, model))
+        };
+        // Each model has a cache of its own.
+        let other_model = hints.model.as_ref().filter(is_other);
+        if let Some(model) = other_model {
+            Arc::make_mut(&mut next.setting).model = Some(model.clone());
+        }
+        let rates = Meter::new(rates, moment.today, None).rates_of(&next);
         let money = |cost: f64| (!rates.is_doubtful).then(|| Decimal::rounded(cost));
         // Only Anthropic says what it has cached, and for how long.
         let is_stated = is_anthropic(last.call);
         let cached = if is_stated { last.call.tokens.cached() } else { last.input() };
         let lifetime = (is_stated && cached > 0).then(|| last.lifetime_after());
         let logged_end = last.call.at_ms.map(|at_ms| at_ms + last.lifetime_after().length_ms());
-        let left_ms = moment.hints.cache_expires_at_ms.or(logged_end);
-        let left_ms = left_ms.map(|end_ms| (end_ms - moment.now_ms).max(0) as u64);
+        let is_cold = hints.has_cold_cache || other_model.is_some();
+        let end_ms = if is_cold { Some(0) } else { hints.cache_expires_at_ms.or(logged_end) };
+        let left_ms = end_ms.map(|end_ms| (end_ms - moment.now_ms).max(0) as u64);
 
         let unread_rate = unread_rate(lifetime, &rates);
         let cold_extra = cached as f64 * (unread_rate - rates.read);
@@ -119,14 +135,15 @@ impl Outlook {
         let warm =
             warm_cost(&last, cached, unread_rate, &rates) + mean_output(recent) * rates.output;
         Some(Self {
-            model: last.call.setting.model.clone(),
+            model: next.setting.model.clone(),
             context_tokens: Some(last.input()),
             next_call_cost: money(if left_ms == Some(0) { warm + cold_extra } else { warm }),
             carrying_cost: money(
                 last.input() as f64 * if cached > 0 { rates.read } else { rates.fresh },
             ),
             cache: Cache {
-                expires_in_ms: lifetime.and(left_ms),
+                // No cache outlasts an hour unless it was asked to, even where none is promised.
+                expires_in_ms: left_ms.filter(|&left| cached > 0 && (is_stated || left == 0)),
                 lifetime,
                 cold_extra_cost: if cached > 0 { money(cold_extra) } else { None },
             },

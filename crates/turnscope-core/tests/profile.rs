@@ -90,11 +90,9 @@ proptest! {
                 .enumerate()
                 .for_each(|(index, call)| call.id = format!("{position}-{index}").into());
             Thread {
-                title: None,
                 id: position.to_string().into(),
                 subagent: (position > 0).then(|| "helper".into()),
-                calls,
-            }
+                calls, ..Thread::default() }
         };
         let run = Run {
             id: "run".into(),

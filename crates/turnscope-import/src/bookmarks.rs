@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Once};
+use std::sync::{LazyLock, Once};
 use std::time::Duration;
 
 use serde::Serialize;
@@ -22,7 +22,7 @@ static BUILD: LazyLock<u64> = LazyLock::new(|| {
     hashed(program.map(|program| (program.len(), program.modified().ok())))
 });
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Bookmarks {
     pub folder: PathBuf,
     /// A smaller file is read faster than its bookmark.
@@ -32,7 +32,7 @@ pub struct Bookmarks {
     /// To see that a file has only grown, so much of what was read before is compared. Of a longer
     /// one that is its two ends, and blocks spread evenly between them.
     pub most_compared_bytes: u64,
-    tidied: Arc<Once>,
+    tidied: Once,
 }
 
 fn hashed(facts: impl Hash) -> u64 {
@@ -48,7 +48,7 @@ impl Bookmarks {
             least_bytes: 32 << 10,
             changed_since_ms: None,
             most_compared_bytes: u64::MAX,
-            tidied: Once::new().into(),
+            tidied: Once::new(),
         }
     }
 

@@ -13,6 +13,7 @@ use crate::pipeline::{announce, lost_files, refuse_overflow};
 use crate::producer::Log;
 use crate::{
     Detail, Error, Evidence, Job, Options, Producer, Source, otlp, producer_named, producers,
+    readers_version,
 };
 
 /// A file stays the same one if either of these does. Both are hashes.
@@ -172,7 +173,8 @@ impl Listed {
         let node = metadata.as_ref().and_then(node).unwrap_or(path);
         Self {
             id: FileId { path, node },
-            state: metadata.map(|metadata| state(&source.path, &metadata)),
+            state: metadata
+                .map(|metadata| state(&source.path, &metadata) ^ u64::from(readers_version())),
             source,
         }
     }

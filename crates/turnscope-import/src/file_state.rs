@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::read::database::log_beside;
-use crate::readers_version;
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct FileState {
@@ -30,10 +29,10 @@ fn hash(facts: impl std::fmt::Debug) -> u64 {
     xxh3_64(format!("{facts:?}").as_bytes())
 }
 
-/// It changes with the file, and with the readers.
+/// It changes whenever the file does.
 pub fn state(path: &Path, metadata: &Metadata) -> u64 {
     let log = log_beside(path);
-    hash((readers_version(), last_change(metadata), log.as_ref().map(last_change)))
+    hash((last_change(metadata), log.as_ref().map(last_change)))
 }
 
 /// A program can set a file's modification time back, but on Unix not its change time.

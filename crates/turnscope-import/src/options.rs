@@ -32,10 +32,12 @@ pub struct Options {
     pub since_ms: Option<i64>,
     /// A project is asked for, perhaps by the name of a clone that only an old file has.
     pub needs_all_clones: bool,
+    /// Without this, a reader may pass over the limits of a plan.
+    pub wants_limits: bool,
     /// The files at and under these paths are read whatever their age.
     pub always_read: Vec<PathBuf>,
     /// With these, a read leaves out titles, paths and commands, since no bookmark holds those.
-    pub bookmarks: Option<Bookmarks>,
+    pub bookmarks: Option<Arc<Bookmarks>>,
 
     /// Their writers have ended, so a half-written last record is lost for good.
     pub files_are_closed: bool,
@@ -54,6 +56,7 @@ impl Default for Options {
             assumptions: Assumptions::default(),
             since_ms: None,
             needs_all_clones: false,
+            wants_limits: false,
             always_read: Vec::new(),
             bookmarks: None,
 

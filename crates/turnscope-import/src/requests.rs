@@ -120,10 +120,10 @@ fn run_in_trace(trace: &AnalyzeRequest, source: &Source) -> Result<Run, Invalid>
     });
     let run = Run {
         threads: vec![Thread {
-            title: None,
             id: "main".into(),
             subagent: None,
             calls: calls.collect(),
+            ..Thread::default()
         }],
         assumptions: Assumptions::split(trace.name.as_deref().unwrap_or_default()).1,
         ..Run::default()
@@ -142,10 +142,10 @@ fn run_in_events(request: &AccountingRequest, source: &Source) -> Result<Run, In
             let position = *positions.entry(&event.agent_id).or_insert(threads.len());
             if position == threads.len() {
                 threads.push(Thread {
-                    title: None,
                     id: event.agent_id.as_deref().unwrap_or("main").into(),
                     subagent: (position > 0).then(|| "agent".into()),
                     calls: Vec::new(),
+                    ..Thread::default()
                 });
             }
             threads[position].calls.push(call_in_event(event, request));

@@ -33,7 +33,9 @@ impl Growing {
 
     /// All that a ledger would keep of the file, and all that was said about it.
     fn read(&self, bookmarks: Option<Bookmarks>) -> String {
-        let options = Options { detail: self.detail, bookmarks, ..Options::default() };
+        let bookmarks = bookmarks.map(Into::into);
+        let options =
+            Options { detail: self.detail, bookmarks, wants_limits: true, ..Options::default() };
         let found = import(&[Source::file(self.file.clone())], &options).unwrap();
         serde_json::to_string(&(found.runs, found.diagnostics, found.limits)).unwrap()
     }

@@ -224,6 +224,7 @@ impl Source {
                 threads.entry((row.has(Flag::Subagent), row.thread_key)).or_insert_with(|| {
                     Thread {
                         title: None,
+                        ends_compacted: false,
                         id: format!("{:016x}", row.thread_key).into(),
                         subagent: row.has(Flag::Subagent).then(|| "subagent".into()),
                         calls: Vec::new(),

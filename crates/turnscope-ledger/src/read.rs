@@ -52,7 +52,7 @@ pub fn runs(store: &dyn Store, scope: &Scope) -> Result<Vec<Run>> {
         topics.push(gap.topic)
     })?;
     let mut runs = Vec::new();
-    each_run(store, &groups::around(store, topics.into_iter())?, |run| runs.push(run))?;
+    each_run(store, &groups::around(store, topics)?, |run| runs.push(run))?;
     Ok(runs)
 }
 

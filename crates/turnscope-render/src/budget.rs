@@ -17,6 +17,10 @@ pub(crate) fn add(document: &mut Document, budget: &Budget, spent: &Cost) {
     };
     let verdict = format!("{standing} the budget of {}", money(&budget.amount));
     document.blocks.insert(0, Block::Headline(tone, verdict));
+    if budget.standing == Standing::Unknown {
+        document
+            .text("The known cost is within it, but the rest has no upper limit or could pass it.");
+    }
     if let Some(projected) = budget.projected.as_ref().filter(|amount| !amount.is_zero()) {
         let of_what = if spent.total.is_some() { "" } else { " from what is known" };
         document.text(format!(

@@ -43,14 +43,16 @@ impl LimitsView {
     }
 
     fn pace(&self, Pace { percent_at_reset, full_at }: Pace) -> String {
-        match full_at.map(|time| self.zone.to_datetime(time)) {
-            Some(time) => format!("full by {}", time.strftime("%m-%d %H:%M")),
+        match full_at {
+            Some(time) if time <= self.now => "full by now".into(),
+            Some(time) => self.zone.to_datetime(time).strftime("full by %m-%d %H:%M").to_string(),
             None => format!("{percent_at_reset:.0}% by the reset"),
         }
     }
 
     fn headline(&self) -> Document {
-        let known = self.limits.iter().filter_map(|limit| Some((limit, limit.used_percent?)));
+        let known =
+            self.limits.iter().filter_map(|limit| Some((limit, limit.used_percent?.floor())));
         let Some((limit, percent)) = known.max_by(|(_, a), (_, b)| a.total_cmp(b)) else {
             let text = if self.limits.is_empty() {
                 "No limit is on record in the last month"
@@ -70,7 +72,7 @@ impl LimitsView {
         };
         vec![
             name(limit),
-            limit.used_percent.map_or(UNKNOWN.into(), |percent| format!("{percent:.0}%")),
+            limit.used_percent.map_or(UNKNOWN.into(), |percent| format!("{}%", percent.floor())),
             limit.resets_at.map_or(UNKNOWN.into(), resets),
             format!("{} ago", self.distance(limit.as_of)),
             limit.pace.map(|pace| self.pace(pace)).unwrap_or_default(),

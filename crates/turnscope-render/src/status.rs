@@ -19,6 +19,8 @@ const SEPARATOR: &str = " · ";
 const DEAR_COLD_START: f64 = 0.25;
 const DEAR_CONTEXT: f64 = 0.15;
 const NEARLY_FULL_PERCENT: f64 = 90.0;
+/// A run that has been idle for so long is shown with its age.
+const STALE_MS: u64 = 86_400_000;
 
 #[derive(Clone, Copy, PartialEq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
@@ -82,7 +84,7 @@ fn spend(figures: &Figures) -> String {
 
 fn limit(limit: &Limit) -> Option<String> {
     let name = limit.name.iter().map(|name| format!("{name} ")).join("");
-    Some(format!("{name}{} {:.0}%", window_name(limit.window_minutes), limit.used_percent?))
+    Some(format!("{name}{} {:.0}%", window_name(limit.window_minutes), limit.used_percent?.floor()))
 }
 
 fn cache(cache: &Cache, money: impl Fn(&Decimal) -> String) -> Option<Part> {
@@ -132,9 +134,11 @@ fn usual_parts(status: &Status, width: usize) -> Vec<Part> {
         part(status, field).map(|part| Part { text: format!("{name} {}", part.text), ..part })
     };
     let is_listed = status.rates.as_ref().is_some_and(|rates| rates.is_list);
+    let idle_ms = status.idle_ms.filter(|&idle_ms| idle_ms >= STALE_MS);
+    let age = idle_ms.map(|idle_ms| format!(" ({} ago)", time_left(idle_ms))).unwrap_or_default();
     // Each comes with its rank in importance.
     let parts = [
-        (1, named("run", Field::Run)),
+        (1, named("run", Field::Run).map(|part| Part::plain(part.text + &age))),
         (2, named("today", Field::Today)),
         (5, named("context", Field::Context)),
         (6, named("next", Field::Next)),

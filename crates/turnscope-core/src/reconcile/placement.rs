@@ -176,6 +176,7 @@ fn gather_run(key: &SessionKey, mut parts: Vec<Observation>) -> Run {
 fn continue_thread(thread: &mut Thread, mut rest: Thread) {
     thread.subagent = thread.subagent.take().or(rest.subagent);
     thread.title = thread.title.take().or(rest.title);
+    thread.ends_compacted |= rest.ends_compacted;
     thread.calls.append(&mut rest.calls);
     thread.calls.sort_by_key(|call| call.at_ms);
 }

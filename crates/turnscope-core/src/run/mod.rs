@@ -75,6 +75,9 @@ pub struct Thread {
     #[serde(skip)]
     pub title: Option<Name>,
     pub calls: Vec<Call>,
+    /// Its history was replaced by a summary after its last call.
+    #[serde(default)]
+    pub ends_compacted: bool,
 }
 
 /// An unreadable record that may have held a call, somewhere between two times. `None` leaves that

@@ -3,10 +3,8 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::query::Key;
-use super::report::UsageReport;
 use crate::Decimal;
-use crate::run::Billing;
+
 use crate::selection::Scope;
 use crate::tally::Cost;
 
@@ -30,22 +28,18 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// `by_billing` is the scope's usage, grouped by that key.
-    pub fn new(amount: Decimal, by_billing: &UsageReport, scope: &Scope, now: Timestamp) -> Self {
-        let Cost { at_least, bounds, .. } = &by_billing.basics.totals.cost.amount;
+    pub fn new(amount: Decimal, cost: &Cost, scope: &Scope, now: Timestamp) -> Self {
+        let Cost { at_least, bounds, .. } = cost;
         let spent = at_least.clone().unwrap_or_default();
         let standing = match bounds {
             _ if spent > amount => Standing::Over,
             Some(bounds) if bounds.upper <= amount => Standing::Within,
             _ => Standing::Unknown,
         };
-        let subscribed = by_billing.groups.iter().find(|group| {
-            group.name(Key::Billing).is_some_and(|name| &**name == Billing::Subscription.as_str())
-        });
         Self {
             projected: elapsed_share(scope, now)
                 .map(|share| Decimal::rounded(spent.to_f64() / share)),
-            of_subscriptions: subscribed.map(|group| group.figures.cost.amount.clone()),
+            of_subscriptions: None,
             amount,
             standing,
         }

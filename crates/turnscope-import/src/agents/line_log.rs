@@ -54,7 +54,7 @@ pub trait LineLog: Serialize + DeserializeOwned {
     /// The first marks find the lines that totals need. The second find the further lines that full
     /// detail needs.
     fn marks() -> &'static [Marks; 2];
-    fn new(source: &Source, detail: Detail) -> Self;
+    fn new(source: &Source, options: &Options) -> Self;
     /// Runs on any thread, so it sees one line and nothing else.
     fn parse(line: &str, detail: Detail) -> serde_json::Result<Self::Parsed>;
     fn take(&mut self, record: Self::Parsed);
@@ -136,7 +136,7 @@ impl<L: LineLog> Resumable for Reader<L> {
 }
 
 fn read<L: LineLog>(source: &Source, job: &Job) -> Vec<ThreadLog> {
-    let log = L::new(source, job.options.detail);
+    let log = L::new(source, job.options);
     let mut reader = Reader { log, lines: 0, remarks: Vec::new() };
     let outcome = reader.read(source, job.options);
     let Reader { mut log, remarks, .. } = reader;

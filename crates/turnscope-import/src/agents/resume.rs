@@ -39,7 +39,7 @@ pub fn read<R: Resumable>(
     options: &Options,
     bookmarks: &Bookmarks,
 ) -> io::Result<()> {
-    let key = (source.key(), std::any::type_name::<R>(), options.detail);
+    let key = (source.key(), std::any::type_name::<R>(), options.detail, options.wants_limits);
     let file = File::open(&source.path)?;
     let state = FileState::of(&file.metadata()?);
     let still_holds = |old: &Cursor| {

@@ -125,6 +125,7 @@ impl ThreadLog {
             call.context.insert(context).selection_known = true;
             call.span = call.span.or(Span::new(self.prompted_ms.take().or(call.at_ms), call.at_ms));
         }
+        self.thread.ends_compacted &= call.purpose != Purpose::Task || call.failed;
         // The latest unreadable lines lie before this call.
         self.damage
             .iter_mut()
@@ -210,6 +211,7 @@ impl ThreadLog {
     }
 
     pub fn compact(&mut self) {
+        self.thread.ends_compacted = true;
         if let Some(pending) = &mut self.pending {
             pending.after_compaction = true;
         }
@@ -228,22 +230,28 @@ impl ThreadLog {
         self.limits.push(reading);
     }
 
-    /// What shows the billing may come after the first calls.
+    /// What shows the billing may come after the first calls. This also has the calls share their
+    /// settings again, which a bookmark parts.
     fn label_calls(&mut self) {
         let mut latest = Arc::<Setting>::default();
         for Call { setting, .. } in &mut self.thread.calls {
-            if Labels::of(setting) != Labels::of(&latest) {
-                latest = Setting { billing: self.billing, ..Setting::clone(setting) }.into();
+            if Arc::ptr_eq(setting, &latest) {
+                continue;
             }
-            *setting = latest.clone();
+            if Labels::of(setting) == Labels::of(&latest) {
+                *setting = latest.clone();
+            } else {
+                if self.billing.is_some() {
+                    Arc::make_mut(setting).billing = self.billing;
+                }
+                latest = setting.clone();
+            }
         }
     }
 
     /// Frees what only reading needed.
     pub fn close(mut self, source: &Source) -> Self {
-        if self.billing.is_some() {
-            self.label_calls();
-        }
+        self.label_calls();
         self.thread.calls.shrink_to_fit();
         for damage in self.damage.iter_mut().filter(|damage| damage.before_ms.is_none()) {
             damage.before_ms =

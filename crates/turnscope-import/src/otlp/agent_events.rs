@@ -194,7 +194,7 @@ fn session(mut events: Vec<AgentEvent>, detail: Detail) -> Option<Run> {
     let by_subagent = calls.into_iter().map(|one| (one.subagent, one.call)).into_group_map();
     for (subagent, calls) in by_subagent.into_iter().sorted_by(|(a, _), (b, _)| a.cmp(b)) {
         let id = if subagent.is_some() { "all".into() } else { run.id.clone() };
-        run.threads.push(Thread { title: None, id, subagent, calls });
+        run.threads.push(Thread { id, subagent, calls, ..Thread::default() });
     }
     Some(run).filter(|run| !run.is_empty())
 }

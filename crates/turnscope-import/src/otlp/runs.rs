@@ -367,10 +367,10 @@ impl Draft<'_> {
             }
             let subagent = (index > 0).then(|| key.0.cloned().unwrap_or_else(|| "agent".into()));
             Thread {
-                title: None,
                 id: thread_id(&key),
                 subagent,
                 calls: steps.into_iter().map(|step| step.call).collect(),
+                ..Thread::default()
             }
         });
         Run { threads: threads.collect(), ..self.run }

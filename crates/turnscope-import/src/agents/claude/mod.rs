@@ -26,7 +26,7 @@ use crate::incoming::opening;
 use crate::read::glimpse::Glimpse;
 use crate::read::loose::Loose;
 use crate::tools::hash;
-use crate::{Detail, Export, Producer, Source, Variable};
+use crate::{Detail, Export, Options, Producer, Source, Variable};
 use input::Input;
 use record::{ClaudeLine, Entry};
 use reply::Reply;
@@ -130,12 +130,12 @@ impl LineLog for Log {
                 "nt_tool_use_id\"",
                 "\"init\"",
                 "_limit_event\"",
+                "\"compact_boundary\"",
             ]),
             Marks::new(&[
                 "\"user\"",
                 "\"assistant\"",
                 "\"attachment\"",
-                "\"compact_boundary\"",
                 "\"api-request-shape\"",
                 "-title\"",
                 "\"summary\"",
@@ -145,9 +145,9 @@ impl LineLog for Log {
         &MARKS
     }
 
-    fn new(source: &Source, detail: Detail) -> Self {
+    fn new(source: &Source, options: &Options) -> Self {
         Self {
-            detail,
+            detail: options.detail,
             threads: Vec::with_capacity(1),
             latest: (source.stem().into(), None, None),
             ..Self::default()

@@ -7,16 +7,18 @@ use turnscope_core::limits::Reading;
 use turnscope_core::run::Name;
 use turnscope_core::status::Hints;
 
+use crate::provider::without_context_mark;
 use crate::read::loose::Loose;
 
 const FIVE_HOURS: u32 = 5 * 60;
 const DAY: u32 = 24 * 60;
 
 loose_struct! {
-    struct Event { session_id, transcript_path, context_window, prompt_cache, rate_limits }
+    struct Event { session_id, transcript_path, model, context_window, prompt_cache, rate_limits }
 }
 loose_struct! { struct ContextWindow { current_usage } }
-loose_struct! { struct PromptCache { expires_at } }
+loose_struct! { struct PromptCache { expires_at, warm } }
+loose_struct! { struct Model { id } }
 loose_struct! { struct Windows { five_hour, seven_day, spend_limit } }
 loose_struct! { struct Window { used_percentage, resets_at, period } }
 
@@ -73,13 +75,17 @@ impl StatusEvent {
             let window = Window::of(json);
             reading(name, minutes?, window.used_percentage.number()?, window.resets_at)
         });
+        let (model, cache) =
+            (Model::of(event.model).id.text(), PromptCache::of(event.prompt_cache));
         Self {
             session: event.session_id.owned(),
             transcript: event.transcript_path.owned(),
             hints: Hints {
+                model: model.as_deref().map(without_context_mark).map(Name::from),
+                has_cold_cache: cache.warm.0 == "false",
                 has_empty_context: ContextWindow::of(event.context_window).current_usage.0
                     == "null",
-                cache_expires_at_ms: time_ms(PromptCache::of(event.prompt_cache).expires_at),
+                cache_expires_at_ms: time_ms(cache.expires_at),
             },
             limits: limits.collect(),
         }

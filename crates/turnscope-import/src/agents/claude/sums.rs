@@ -61,7 +61,7 @@ impl Sums<'_> {
         let mut statement =
             Statement { started_ms: self.start_time.time_ms(), own, ..Statement::default() };
         // Other threads may have added to the main one's model.
-        let totals = self.models.0.iter().map(|(_, sums)| sums.total());
+        let totals = self.models.0.values().map(|sums| sums.total());
         let holding = totals.filter(|total| own.is_some_and(|own| own.input() <= total.input()));
         let main =
             holding.max_by(|a, b| a.claimed_usd.partial_cmp(&b.claimed_usd).unwrap_or(Equal));

@@ -10,7 +10,7 @@ use turnscope_core::run::{Name, Setting, Tokens, Total};
 use super::record::{Counts, LEAVES_OUT, NAME, PROVIDER};
 use crate::agents::line_log::{Marks, read_all};
 use crate::agents::{LineLog, ThreadLog, observations};
-use crate::{Clue, Detail, Producer, Source};
+use crate::{Clue, Detail, Options, Producer, Source};
 
 pub const PRODUCER: Producer = Producer {
     name: "codex-exec",
@@ -59,7 +59,7 @@ impl LineLog for Log {
         &MARKS
     }
 
-    fn new(source: &Source, _: Detail) -> Self {
+    fn new(source: &Source, _: &Options) -> Self {
         Self {
             ended: Vec::new(),
             current: ThreadLog::new(&source.stem(), Detail::Totals),

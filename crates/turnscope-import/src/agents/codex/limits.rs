@@ -3,7 +3,10 @@
 use compact_str::CompactString;
 use turnscope_core::limits::Reading;
 
-use super::record::NAME;
+use crate::read::loose::Loose;
+
+/// The agent's name, which is also the id of a plan's main limit.
+const NAME: &str = "codex";
 
 loose_struct! {
     pub struct RateLimits {
@@ -13,12 +16,14 @@ loose_struct! {
 }
 loose_struct! { pub struct Window { used_percent, window_minutes, resets_at, resets_in_seconds } }
 
-impl RateLimits<'_> {
-    /// A session with an API key has neither a plan nor a window. Some on a plan have neither too.
-    pub fn show_a_plan(&self) -> bool {
-        self.plan_type.is_present() || self.primary.is_some()
-    }
+/// A session with an API key has neither a plan nor a window. Some on a plan have neither too. Every
+/// count has such a record, so it is searched and not parsed.
+pub fn show_a_plan(json: Loose) -> bool {
+    let has_plan_type = || RateLimits::of(json).plan_type.is_present();
+    json.is_present() && (json.0.contains("\"used_percent\"") || has_plan_type())
+}
 
+impl RateLimits<'_> {
     /// Which window is the primary one differs from plan to plan.
     pub fn readings(&self, at_ms: i64) -> impl Iterator<Item = Reading> {
         let id: Option<CompactString> = self.limit_id.owned().filter(|id| id != NAME);

@@ -24,10 +24,12 @@ use super::line_log::{Marks, read_all};
 use super::thread_log::Labels;
 use super::{LineLog, ThreadLog, observations, places};
 use crate::incoming::Incoming;
-use crate::{Detail, Export, Producer, Source};
+use crate::read::loose::Loose;
+use crate::{Detail, Export, Options, Producer, Source};
 use counter::Counter;
 pub use exec::PRODUCER as EXEC_PRODUCER;
 use items::Effect;
+use limits::RateLimits;
 use record::{CodexLine, Count, Entry, LEAVES_OUT, NAME, PROVIDER, Response};
 use session::Session;
 use turnscope_core::run::{Total, total_of};
@@ -94,6 +96,7 @@ fn is_uuid(text: &str) -> bool {
 #[derive(Default, Serialize, Deserialize)]
 struct Log {
     log: ThreadLog,
+    wants_limits: bool,
     session: Option<Box<Session>>,
     /// The oldest session whose history this file repeats. It tells apart equal counts where turns
     /// have no id.
@@ -142,14 +145,19 @@ impl LineLog for Log {
         &MARKS
     }
 
-    fn new(source: &Source, detail: Detail) -> Self {
+    fn new(source: &Source, options: &Options) -> Self {
         // A log whose first lines were trimmed away has its session's id only at the end of its
         // name.
         let stem = source.stem();
         let named_id = stem.get(stem.len().saturating_sub(UUID_LENGTH)..).filter(|id| is_uuid(id));
-        let mut log = ThreadLog::new(named_id.unwrap_or(&stem), detail);
+        let mut log = ThreadLog::new(named_id.unwrap_or(&stem), options.detail);
         log.is_unplaced = named_id.is_none();
-        Self { lineage: log.thread.id.clone(), log, ..Self::default() }
+        Self {
+            lineage: log.thread.id.clone(),
+            log,
+            wants_limits: options.wants_limits,
+            ..Self::default()
+        }
     }
 
     fn parse(json: &str, detail: Detail) -> serde_json::Result<CodexLine> {
@@ -166,9 +174,11 @@ impl LineLog for Log {
             .is_some_and(|(session, ordinal)| ordinal < session.own_from_ordinal);
         let is_fork = self.session.as_ref().is_some_and(|session| session.forked_from.is_some());
         let is_replayed = is_fork && at_ms < log.began_ms.map(|began_ms| began_ms + REPLAY_MS);
-        if let (Some(readings), false) = (limits, is_inherited || is_replayed) {
+        if let (Some(json), false) = (limits, is_inherited || is_replayed) {
             log.billing = Some(Billing::Subscription);
-            readings.into_iter().for_each(|reading| log.record_limit(reading));
+            if let (true, Some(at_ms)) = (self.wants_limits, at_ms) {
+                RateLimits::of(Loose(&json)).readings(at_ms).for_each(|one| log.record_limit(one));
+            }
         }
         match entry {
             Entry::Session(session) => {

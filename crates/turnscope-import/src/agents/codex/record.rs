@@ -4,11 +4,11 @@ use std::sync::LazyLock;
 
 use compact_str::CompactString;
 use serde::Deserialize;
-use turnscope_core::limits::Reading;
+
 use turnscope_core::run::{Name, ReplyBytes, Tokens, ToolResult, ToolUse};
 
 use super::items::{self, Completed, Effect, ResponseItem};
-use super::limits::RateLimits;
+use super::limits::show_a_plan;
 use super::session::{Meta, Session};
 use crate::incoming::{Incoming, opening};
 use crate::read::excerpt::{self, Aside, Layout};
@@ -31,8 +31,8 @@ loose_struct! {
 
 loose_struct! {
     struct Event {
-        kind = "type", turn_id, thread_settings, thread_name, item;
-        info: Option<Info<'a>>, rate_limits: Option<RateLimits<'a>>
+        kind = "type", turn_id, thread_settings, thread_name, item, rate_limits;
+        info: Option<Info<'a>>
     }
 }
 
@@ -80,8 +80,8 @@ pub struct CodexLine {
     pub at_ms: Option<i64>,
     pub ordinal: Option<u64>,
     pub entry: Entry,
-    /// `Some` if the line shows that the user has a plan.
-    pub limits: Option<Vec<Reading>>,
+    /// Its `rate_limits` as they are written, if those show a plan.
+    pub limits: Option<Box<str>>,
 }
 
 pub enum Entry {
@@ -132,12 +132,10 @@ pub fn parse(json: &str, detail: Detail) -> serde_json::Result<CodexLine> {
         "event_msg" => {
             let mut limits = None;
             let line = with_payload(json, |payload: Event| {
-                let entry = event(&payload, detail);
-                limits = payload.rate_limits.filter(RateLimits::show_a_plan);
-                entry
+                limits = show_a_plan(payload.rate_limits).then(|| payload.rate_limits.0.into());
+                event(&payload, detail)
             })?;
-            let readings = |(limits, at_ms): (RateLimits, _)| limits.readings(at_ms).collect();
-            Ok(CodexLine { limits: limits.zip(line.at_ms).map(readings), ..line })
+            Ok(CodexLine { limits, ..line })
         }
         "token_usage_record" => with_payload(json, |record: UsageRecord| {
             Entry::Response(Box::new(Response {

@@ -18,7 +18,7 @@ use crate::incoming::{Incoming, opening, opening_tag};
 use crate::read::number::Number;
 use crate::read::tolerant::List;
 use crate::tools::{self, Measured, hash};
-use crate::{Detail, Export, Producer, Source, Variable};
+use crate::{Detail, Export, Options, Producer, Source, Variable};
 
 const LEAVES_OUT: &str = "Gemini CLI does not log model-routing calls, compaction calls or \
     failed attempts. Its OTLP export has them.";
@@ -219,8 +219,8 @@ impl LineLog for Log {
         &MARKS
     }
 
-    fn new(source: &Source, detail: Detail) -> Self {
-        Self { log: ThreadLog::new(&source.stem(), detail), is_subagent: None }
+    fn new(source: &Source, options: &Options) -> Self {
+        Self { log: ThreadLog::new(&source.stem(), options.detail), is_subagent: None }
     }
 
     fn parse(json: &str, detail: Detail) -> serde_json::Result<GeminiLine> {

@@ -49,7 +49,12 @@ pub fn prefer(harbors: Run, logs: Vec<Source>, configured_model: Option<&str>, j
             setting,
             at_ms,
         ));
-        own.threads.push(Thread { title: None, id: "unattributed".into(), subagent: None, calls });
+        own.threads.push(Thread {
+            id: "unattributed".into(),
+            subagent: None,
+            calls,
+            ..Thread::default()
+        });
     }
     let configured = setting(configured_model);
     for call in own
