@@ -66,11 +66,16 @@ def interactive_resumed(stage: Stage) -> None:
 
 
 def with_status_line(stage: Stage) -> None:
-    subprocess.run(["turnscope", "statusline", "--install", "--write"], env=stage.env, check=True)
+    def status_line(*flags: str) -> str:
+        command = ["turnscope", "statusline", *flags]
+        return subprocess.check_output(command, env=stage.env, stdin=subprocess.DEVNULL, text=True)
+
+    status_line("--install", "--write")
     with stage.terminal([], ready="❯", leave="/exit") as terminal:
         stage.ask(terminal, "first", [ToolCall("Read", {"file_path": str(stage.notes)})])
-        asking = ["turnscope", "statusline", "--format", "run {run} · today {today} · context {context} · next"]
-        terminal.wait_for(subprocess.check_output(asking, env=stage.env, stdin=subprocess.DEVNULL, text=True))
+        # A reply is drawn before it is logged.
+        terminal.wait_until(lambda: json.loads(status_line("--json"))["today"]["model_calls"] >= 2, "both calls")
+        terminal.wait_for(status_line("--format", "run {run} · today {today} · context {context} · next"))
 
 
 def _tool_calls(stage: Stage) -> list[ToolCall]:
